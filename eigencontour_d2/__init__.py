@@ -1,0 +1,1 @@
+"""Eigencontour instance segmentation and contour grouping for detectron2."""

@@ -1,0 +1,33 @@
+"""The `eigencontour` command.
+
+Each command is a module with `add_arguments(parser)` and `run(args)`, whose docstring is its help.
+Heavy imports happen inside `run`, so that `--help` and the torch-free commands start quickly.
+"""
+
+import argparse
+import logging
+from collections.abc import Sequence
+from importlib import import_module
+
+from eigencontour_d2.errors import exit_status
+
+COMMANDS: tuple[str, ...] = ()
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="eigencontour", description="Object outlines from images.")
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name in COMMANDS:
+        module = import_module(f"{__name__}.{name}")
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(command)
+        command.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = build_parser().parse_args(argv)
+    logger = logging.getLogger("eigencontour_d2")
+    logger.handlers, logger.propagate = [logging.StreamHandler()], False
+    logger.setLevel(logging.INFO)
+    return exit_status(lambda: args.run(args))

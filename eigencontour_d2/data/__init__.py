@@ -1,0 +1,1 @@
+"""Data set registration, mappers and augmentations."""

@@ -1,0 +1,1 @@
+"""Training, prediction and export with torch."""

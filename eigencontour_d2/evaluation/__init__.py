@@ -1,0 +1,1 @@
+"""DatasetEvaluators over `eigencontour_d2.metrics`."""

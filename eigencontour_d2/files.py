@@ -1,0 +1,98 @@
+"""Atomic outputs, versioned archives, and users' text in file names and spreadsheets."""
+
+import csv
+import json
+import os
+import re
+import zipfile
+import zlib
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from eigencontour_d2.errors import InputError
+from eigencontour_d2.limits import MAX_ARCHIVE_BYTES
+
+PathLike = str | os.PathLike[str]
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Yield a scratch path with the same suffix, which becomes `path` only if the block finishes."""
+    target = Path(path).resolve()
+    if target.exists() and not target.is_file():
+        raise InputError(f"{path} is not an ordinary file; name a file to write")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    scratch = target.with_name(f".partial-{os.getpid()}-{target.name[-100:]}")
+    try:
+        yield scratch
+        with scratch.open("rb+") as stream:
+            os.fsync(stream.fileno())
+        scratch.replace(target)
+    finally:
+        scratch.unlink(missing_ok=True)
+
+
+def write_text(path: PathLike, text: str) -> None:
+    with replacing(path) as scratch:
+        scratch.write_text(text, encoding="utf-8")
+
+
+def write_json(path: PathLike, content: Any, indent: int | None = None) -> None:
+    write_text(path, json.dumps(content, indent=indent, allow_nan=False))
+
+
+def read_json(path: PathLike, **options: Any) -> Any:
+    try:
+        return json.loads(Path(path).read_bytes(), **options)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    except InputError:
+        raise
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}") from None
+
+
+def csv_cell(value: Any) -> Any:
+    """Spreadsheets run text that starts like a formula, unless an apostrophe leads."""
+    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if is_formula else value
+
+
+def write_csv(path: PathLike, rows: Iterable[Sequence[Any]]) -> None:
+    with replacing(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as stream:
+        csv.writer(stream).writerows([csv_cell(value) for value in row] for row in rows)
+
+
+def safe_name(text: str) -> str:
+    """A file name made from users' text, which cannot leave its folder."""
+    return re.sub(r"[^\w.-]+", "_", text).strip("._")[-60:] or "unnamed"
+
+
+def save_archive(path: PathLike, kind: str, version: int, arrays: Mapping[str, Any]) -> None:
+    """Write an `.npz` file that records what it holds and its format version."""
+    with replacing(path) as scratch, scratch.open("wb") as stream:
+        np.savez(stream, allow_pickle=False, format=kind, version=version, **arrays)
+
+
+def load_archive(path: PathLike, kinds: Sequence[str], version: int) -> dict[str, np.ndarray]:
+    """Read a file from `save_archive` that holds one of `kinds`, at `version` or older."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_ARCHIVE_BYTES:
+                raise ValueError(f"it unpacks to more than the limit of {MAX_ARCHIVE_BYTES:,} bytes")
+        with np.load(path, allow_pickle=False) as stored:
+            arrays = dict(stored)
+        found_kind, found_version = str(arrays["format"]), int(arrays["version"])
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror or error}") from None
+    except (ValueError, TypeError, KeyError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{path} is not a {kinds[0]} file from eigencontour: {error}") from None
+    if found_kind not in kinds:
+        raise InputError(f"{path} is a {found_kind} file, not a {kinds[0]} file")
+    if found_version > version:
+        raise InputError(f"{path} has format version {found_version}; upgrade eigencontour_d2 to read it")
+    return arrays

@@ -1,0 +1,8 @@
+"""Sizes past which input is refused. Each is well above real use."""
+
+MAX_IMAGE_PIXELS = 150_000_000
+MAX_COORDINATE = 1_000_000
+MAX_VERTICES = 1_000_000  # in one shape; an RLE mask has about two for each run
+MAX_RLE_RUNS = MAX_VERTICES // 2
+MAX_RAYS = 3_600
+MAX_ARCHIVE_BYTES = 2_000_000_000  # of one .npz file, unpacked

@@ -1,0 +1,1 @@
+"""Boundary F and average precision. No torch."""

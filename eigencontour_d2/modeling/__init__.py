@@ -1,0 +1,1 @@
+"""Networks. Importing this package adds them to detectron2's registries."""

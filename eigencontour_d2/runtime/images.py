@@ -1,0 +1,96 @@
+"""Image files to 8-bit RGB and back. Training and prediction both read through here."""
+
+import contextlib
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from eigencontour_d2.errors import InputError
+from eigencontour_d2.files import PathLike, replacing
+from eigencontour_d2.limits import MAX_IMAGE_PIXELS
+
+IMAGE_SUFFIXES = frozenset(
+    [".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif", ".pgm", ".ppm", ".jp2"]
+)
+# What one 8-bit level becomes when a tool widens an image to 16, 14, 12 or 10 bits, or to floats.
+WIDENING_STEPS = (257, 256, 64, 16, 4, 1, 1 / 255)
+
+
+def read_image(path: PathLike) -> np.ndarray:
+    """The picture as a viewer shows it (EXIF rotation applied): height x width x RGB, `uint8`."""
+    try:
+        _refuse_oversized(path)
+        encoded = np.fromfile(path, np.uint8)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    image = None
+    with contextlib.suppress(cv2.error):
+        image = cv2.imdecode(encoded, cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
+    if image is None:
+        raise InputError(f"{path} is truncated, damaged or not an image")
+    return cv2.cvtColor(to_8_bits(image), cv2.COLOR_GRAY2RGB if image.ndim == 2 else cv2.COLOR_BGR2RGB)
+
+
+def _refuse_oversized(path: PathLike) -> None:
+    """Judge by the header, before any memory is spent. Pillow does not know every TIFF that OpenCV reads."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            with Image.open(path) as header:
+                too_large = header.width * header.height > MAX_IMAGE_PIXELS
+    except Image.DecompressionBombError:
+        too_large = True
+    except (OSError, ValueError, SyntaxError):
+        return
+    if too_large:
+        raise InputError(f"{path} has more than the limit of {MAX_IMAGE_PIXELS:,} pixels; cut it into tiles")
+
+
+def to_8_bits(image: np.ndarray) -> np.ndarray:
+    """Restore a widened 8-bit image exactly, and stretch any other deep image over its own range."""
+    if image.dtype == np.uint8:
+        return image
+    finite = np.isfinite(image)
+    values = np.where(finite, image, image[finite].min() if finite.any() else 0).astype(np.float32)
+    sample = values.reshape(-1)[:: values.size // 100_000 | 1]
+    for step in WIDENING_STEPS:
+        levels = sample / step
+        if values.min() >= 0 and values.max() / step < 255.5 and np.abs(levels - levels.round()).max() < 0.01:
+            return (values / step).round().astype(np.uint8)
+    # Percentiles, so that a few hot pixels do not darken the picture.
+    low, high = np.percentile(sample, [0.01, 99.99])
+    if low == high:
+        low, high = values.min(), values.max()
+    return ((values - low) * (255 / (high - low or 1))).clip(0, 255).round().astype(np.uint8)
+
+
+def write_image(path: PathLike, image: np.ndarray) -> None:
+    """Save an RGB image in the format that the suffix names."""
+    if not cv2.haveImageWriter(str(path)):
+        raise InputError(f"{path}: end the name with an image type, such as .png")
+    _, encoded = cv2.imencode(Path(path).suffix, cv2.cvtColor(image, cv2.COLOR_RGB2BGR))
+    with replacing(path) as scratch:
+        scratch.write_bytes(encoded.tobytes())
+
+
+def find_images(inputs: Iterable[PathLike]) -> list[Path]:
+    """The files named, and the images below each folder named. Hidden and stray files are passed over."""
+    found: list[Path] = []
+    for path in map(Path, inputs):
+        if path.is_dir():
+            found += sorted(
+                file
+                for file in path.rglob("*")
+                if file.suffix.lower() in IMAGE_SUFFIXES
+                and not file.is_dir()
+                and not any(part.startswith(".") for part in file.relative_to(path).parts)
+            )
+        elif path.exists():
+            found.append(path)
+        else:
+            raise InputError(f"{path}: no such file or folder")
+    return list(dict.fromkeys(found))

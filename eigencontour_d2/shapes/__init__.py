@@ -1,0 +1,1 @@
+"""Outlines, centres, rays and the shape code. No torch."""

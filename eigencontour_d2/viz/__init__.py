@@ -1,0 +1,1 @@
+"""Overlays and figures. No torch."""

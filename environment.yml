@@ -1,0 +1,31 @@
+name: eigencontour
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - detectron2=0.6=cpu*
+  - pytorch=2.10
+  - torchvision=0.25
+  - fvcore=0.1.5.post20221221
+  - timm=1.0.27
+  - numpy=2.5
+  - numba=0.68
+  - scipy=1.18
+  - scikit-learn=1.9
+  - scikit-image=0.26
+  - py-opencv=4.13=headless*
+  - pillow=12.3
+  - pycocotools=2.0.11
+  - shapely=2.2
+  - matplotlib-base=3.11
+  - tqdm=4.70
+  - onnx=1.21
+  - onnxruntime=1.24
+  - setuptools=81  # detectron2 0.6 imports pkg_resources, which 82 removed
+  - pip=26
+  - python-build=1.6
+  - pytest=9.1
+  - hypothesis=6.170
+  - ruff=0.16
+  - mypy=1.20
