@@ -1,1 +1,38 @@
-"""Eigencontour instance segmentation and contour grouping for detectron2."""
+"""Eigencontour instance segmentation and contour grouping for detectron2.
+
+Names load on first use, so that working with shapes and scores never imports torch.
+"""
+
+from importlib import import_module
+from typing import Any
+
+_HOMES = {
+    "InputError": "errors",
+    "Outlines": "shapes.outlines",
+    "ShapeCode": "shapes.code",
+    "fit_code": "shapes.fitting",
+    "polygons_to_rles": "shapes.rle",
+    "read_coco": "readers.coco",
+    "read_image": "runtime.images",
+    "boundary_f": "metrics.boundary",
+    "evaluate": "metrics.average_precision",
+    "add_eigencontour_config": "config",
+    "get_config": "model_zoo",
+    "register_coco": "data.catalog",
+    "ContourMapper": "data.mapper",
+    "contours": "modeling.instances",
+    "ContourEvaluator": "evaluation.contour_evaluator",
+    "ContourTrainer": "engine.trainer",
+    "Predictor": "engine.predictor",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,12 +1,13 @@
 """Atomic outputs, versioned archives, and users' text in file names and spreadsheets."""
 
 import csv
+import gc
 import json
 import os
 import re
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -45,6 +46,38 @@ def write_json(path: PathLike, content: Any, indent: int | None = None) -> None:
     write_text(path, json.dumps(content, indent=indent, allow_nan=False))
 
 
+@contextmanager
+def json_list_writer(
+    path: PathLike, header: Mapping[str, Any] | None = None, key: str = ""
+) -> Iterator[Callable[[list[Any]], None]]:
+    """Write a long list a batch at a time: alone, or as the value of `key` beside a header's."""
+    opening, closing = ("[", "]") if header is None else (json.dumps({**header, key: []})[:-2], "]}")
+    with replacing(path) as scratch, scratch.open("w", encoding="utf-8") as stream:
+        stream.write(opening)
+        separator = ""
+
+        def extend(batch: list[Any]) -> None:
+            nonlocal separator
+            if batch:
+                stream.write(separator + json.dumps(batch, allow_nan=False, separators=(",", ":"))[1:-1])
+                separator = ",\n"
+
+        yield extend
+        stream.write(closing)
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Parsing makes millions of objects and no cycles; scanning them takes a third of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
 def read_json(path: PathLike, **options: Any) -> Any:
     try:
         return json.loads(Path(path).read_bytes(), **options)
@@ -54,6 +87,12 @@ def read_json(path: PathLike, **options: Any) -> Any:
         raise
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON: {error}") from None
+
+
+def refuse_overwriting(output: PathLike, *inputs: PathLike) -> None:
+    for source in map(Path, inputs):
+        if Path(output).exists() and source.exists() and source.samefile(output):
+            raise InputError(f"{output} is also an input; write the result elsewhere")
 
 
 def csv_cell(value: Any) -> Any:

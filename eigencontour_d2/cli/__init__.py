@@ -11,7 +11,12 @@ from importlib import import_module
 
 from eigencontour_d2.errors import exit_status
 
-COMMANDS: tuple[str, ...] = ()
+COMMANDS = (
+    "fit",
+    "encode",
+    "decode",
+    "evaluate",
+)
 
 
 def build_parser() -> argparse.ArgumentParser:

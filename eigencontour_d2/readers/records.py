@@ -1,0 +1,149 @@
+"""A checked data set: what every reader gives, and everything else takes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from pycocotools import mask as mask_api
+
+from eigencontour_d2.errors import InputError
+from eigencontour_d2.readers.fields import Id, coco_box
+from eigencontour_d2.shapes.outlines import Outlines, offsets_of
+from eigencontour_d2.shapes.rle import Rle, parts_to_rle
+
+
+class Category(NamedTuple):
+    id: Id
+    name: str
+
+
+@dataclass
+class ImageRecord:
+    id: Id
+    file_name: str
+    width: int = 0  # 0 until known
+    height: int = 0
+    path: Path | None = None  # set by `locate_images`
+
+    def to_coco(self) -> dict[str, Any]:
+        size = {"width": self.width, "height": self.height} if self.width else {}
+        return {"id": self.id, "file_name": self.file_name, **size}
+
+
+@dataclass(eq=False)
+class CocoDataset:
+    """Images and categories, each in the order of their ids, and one column entry an object."""
+
+    source: str
+    images: list[ImageRecord]
+    categories: list[Category]
+    annotation_ids: list[Id]
+    image_index: np.ndarray
+    class_index: np.ndarray
+    crowd: np.ndarray
+    has_mask: np.ndarray  # False for an object with no usable mask; its shape is then the region to ignore
+    polygons: Outlines  # as labelled, not cut to the image; empty for an RLE
+    rles: dict[int, Rle]
+    placeholder_ids: list[Id] = field(default_factory=list)  # categories that are listed but are no class
+    problems: list[str] = field(default_factory=list)  # faults that cannot be repaired
+    notes: list[str] = field(default_factory=list)  # repairs that a user should hear of
+
+    def __len__(self) -> int:
+        return len(self.annotation_ids)
+
+    @property
+    def class_names(self) -> list[str]:
+        return [category.name for category in self.categories]
+
+    @property
+    def usable(self) -> np.ndarray:
+        """Which objects are single instances with a mask."""
+        return self.has_mask & ~self.crowd
+
+    def raise_problems(self) -> None:
+        if self.problems:
+            others = len(self.problems) - 1
+            more = f" (and {others:,} more; `eigencontour check` lists them)" if others else ""
+            raise InputError(f"{self.source}: {self.problems[0]}{more}")
+
+    def frame_sizes(self) -> np.ndarray:
+        """(objects, 2) width and height of each object's image; infinite where unknown."""
+        sizes = [(image.width or np.inf, image.height or np.inf) for image in self.images]
+        return np.array(sizes, np.float64).reshape(-1, 2)[self.image_index]
+
+    @cached_property
+    def outlines(self) -> Outlines:
+        """Every object's outline, cut to its image."""
+        boxes, sizes = self.polygons.boxes(), self.frame_sizes()
+        leaving = np.flatnonzero((boxes[:, :2] < 0).any(axis=1) | (boxes[:, 2:] > sizes).any(axis=1))
+        changed = np.concatenate([leaving, list(self.rles)]).astype(np.int64)
+        if len(changed) == 0:
+            return self.polygons
+        cut = self.polygons[leaving].clipped(sizes[leaving]) if len(leaving) else self.polygons[:0]
+        traced = Outlines.from_segmentations(self.rles.values())
+        return self.polygons.with_shapes(changed, Outlines.concatenate([cut, traced]))
+
+    def usable_shapes(self) -> tuple[Outlines, list[str]]:
+        """The outlines and class names of the usable objects."""
+        usable, names = self.usable, self.class_names
+        outlines = self.outlines if usable.all() else self.outlines[usable]
+        return outlines, [names[index] for index in self.class_index[usable].tolist()]
+
+    def objects_by_image(self) -> list[np.ndarray]:
+        ends = offsets_of(np.bincount(self.image_index, minlength=len(self.images)))[1:]
+        return np.split(np.argsort(self.image_index, kind="stable"), ends)[:-1]
+
+    def rle(self, index: int) -> Rle:
+        """An object's mask. Where the image's size is unknown, the frame just holds the object."""
+        if index in self.rles:
+            return self.rles[index]
+        image, parts = self.images[self.image_index[index]], self.polygons.polygons(index)
+        points = np.concatenate([np.ones(2), *parts]).reshape(-1, 2)
+        width, height = (image.width, image.height) if image.width else np.ceil(points.max(axis=0))
+        if np.abs(points).max() > 4 * max(width, height):  # the rasteriser would walk all the way there
+            parts = self.polygons[index].clipped((width, height)).polygons(0)
+        return parts_to_rle(parts, int(height), int(width))
+
+    def with_images(self, chosen: Sequence[int]) -> CocoDataset:
+        """The part of the data set that lies in the images with these indices."""
+        kept = np.sort(chosen)
+        objects = np.flatnonzero(np.isin(self.image_index, kept))
+        return replace(
+            self,
+            images=[self.images[index] for index in kept],
+            annotation_ids=[self.annotation_ids[index] for index in objects],
+            image_index=np.searchsorted(kept, self.image_index[objects]),
+            class_index=self.class_index[objects],
+            crowd=self.crowd[objects],
+            has_mask=self.has_mask[objects],
+            polygons=self.polygons[objects],
+            rles={new: self.rles[old] for new, old in enumerate(objects.tolist()) if old in self.rles},
+        )
+
+    def to_coco(self) -> dict[str, Any]:
+        """A clean COCO file's content, which pycocotools scores rightly. Annotation ids start at 1."""
+        annotations = []
+        for index, box in enumerate(self.outlines.boxes()):
+            rle = self.rle(index)
+            annotations.append(
+                {
+                    "id": index + 1,
+                    "image_id": self.images[self.image_index[index]].id,
+                    "category_id": self.categories[self.class_index[index]].id,
+                    "segmentation": rle,
+                    "bbox": coco_box(box),
+                    "area": int(mask_api.area(rle)),
+                    "iscrowd": int(self.crowd[index] or not self.has_mask[index]),
+                }
+            )
+        return {
+            "info": {},
+            "images": [image.to_coco() for image in self.images],
+            "categories": [category._asdict() for category in self.categories],
+            "annotations": annotations,
+        }

@@ -1,0 +1,104 @@
+"""The reader of COCO results files."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from eigencontour_d2.errors import InputError
+from eigencontour_d2.files import PathLike, collector_paused, read_json
+from eigencontour_d2.readers.coco import read_rle
+from eigencontour_d2.readers.coco_tables import look_up
+from eigencontour_d2.readers.fields import corners, number, shown
+from eigencontour_d2.readers.records import CocoDataset, ImageRecord
+from eigencontour_d2.shapes.mask_batch import MaskBatch
+from eigencontour_d2.shapes.outlines import Outlines
+
+
+@dataclass(eq=False)
+class Detections:
+    """One column entry a detection. The indices point into a data set's images and categories."""
+
+    image_index: np.ndarray
+    class_index: np.ndarray
+    scores: np.ndarray
+    boxes: np.ndarray  # corners; the mask's own where the results state none
+    masks: MaskBatch | None  # None for a box-only detector
+
+
+def read_results(path: PathLike, dataset: CocoDataset) -> Detections:
+    with collector_paused():
+        entries = read_json(path)
+        if isinstance(entries, dict):
+            entries = entries.get("annotations")
+        if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+            raise InputError(f"{path} is not a COCO results file: a list of detections is expected")
+        try:
+            return detections_from(entries, dataset)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+
+
+def detections_from(entries: list[dict[str, Any]], dataset: CocoDataset) -> Detections:
+    """Check COCO result entries against the ground truth that they are to be scored on."""
+    category_ids = [category.id for category in dataset.categories] + dataset.placeholder_ids
+    image_index = look_up(
+        (entry.get("image_id") for entry in entries), [image.id for image in dataset.images]
+    )
+    class_index = look_up((entry.get("category_id") for entry in entries), category_ids)
+    scores = np.array([number(entry.get("score")) for entry in entries], np.float64)
+    for key, faulty, cause in (
+        ("image_id", image_index < 0, f"is not an image of {dataset.source}"),
+        ("category_id", class_index < 0, f"is not a category of {dataset.source}"),
+        ("score", np.isnan(scores), "is not a number. Is this ground truth, not results?"),
+    ):
+        if faulty.any():
+            index = faulty.argmax()
+            raise InputError(f"result {index}: its {key} {shown(entries[index].get(key))} {cause}")
+
+    has_masks = not entries or any("segmentation" in entry for entry in entries)
+    masks = (
+        _read_masks(entries, [dataset.images[index] for index in image_index.tolist()]) if has_masks else None
+    )
+    boxes = np.zeros((len(entries), 4)) if masks is None else masks.boxes.astype(np.float64)
+    stated = [index for index, entry in enumerate(entries) if masks is None or entry.get("bbox")]
+    boxes[stated] = _read_boxes(entries, stated)
+    return Detections(image_index, class_index, scores, boxes, masks)
+
+
+def _read_boxes(entries: list[dict[str, Any]], chosen: list[int]) -> np.ndarray:
+    try:
+        boxes = np.array([entries[index]["bbox"] for index in chosen], np.float64).reshape(len(chosen), 4)
+        if np.isfinite(boxes).all():
+            return np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])
+    except (KeyError, TypeError, ValueError, OverflowError):
+        pass
+    index = next((index for index in chosen if not corners(entries[index].get("bbox"))), chosen[0])
+    raise InputError(f"result {index}: its bbox {shown(entries[index].get('bbox'))} is not four numbers")
+
+
+def _read_masks(entries: list[dict[str, Any]], images: list[ImageRecord]) -> MaskBatch:
+    def careful_counts(index: int) -> str:
+        segmentation, image = entries[index].get("segmentation"), images[index]
+        try:
+            if not isinstance(segmentation, list):
+                return read_rle(segmentation, image)[0]["counts"]
+            if not image.width:
+                raise InputError(f"it is a polygon, and the size of image {shown(image.id)} is unknown")
+            outlines = Outlines.from_segmentations([segmentation]).clipped((image.width, image.height))
+            return outlines.rle(0, image.height, image.width)["counts"]
+        except InputError as error:
+            raise InputError(f"result {index}: {error}") from None
+
+    counts = []
+    for index, (entry, image) in enumerate(zip(entries, images, strict=True)):
+        rle = entry.get("segmentation")
+        is_plain = type(rle) is dict and image.width and rle.get("size") == [image.height, image.width]
+        text = rle.get("counts") if is_plain else None  # type: ignore[union-attr]
+        counts.append(text if type(text) is str else careful_counts(index))
+    masks = MaskBatch.from_counts(
+        counts, [image.height for image in images], [image.width for image in images]
+    )
+    for index in np.flatnonzero(masks.areas < 0):
+        careful_counts(int(index))
+    return masks

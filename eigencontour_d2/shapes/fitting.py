@@ -1,0 +1,88 @@
+"""Learning a basis from outlines."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from eigencontour_d2.errors import InputError
+from eigencontour_d2.limits import MAX_RAYS
+from eigencontour_d2.parallel import map_chunks
+from eigencontour_d2.shapes.code import MIN_RAYS, Rule, ShapeCode, reconstruct, rule_named
+from eigencontour_d2.shapes.outlines import Outlines
+
+# A class's own basis needs this many shapes for each coefficient, or it only memorises them.
+MIN_SHAPES_PER_COEFFICIENT = 5
+KEPT_IOU = 0.98
+DIM_STEP = 4
+MAX_AUTO_DIM = 64
+MAX_TRIAL_SHAPES = 5000
+
+
+def gram_matrix(outlines: Outlines, rule: Rule, rays: int) -> np.ndarray:
+    """A A^T for the contour matrix A. Its eigenvectors are A's left singular vectors."""
+
+    def gram_of_chunk(chunk: slice) -> np.ndarray:
+        radii = rule.profiles(outlines[chunk], rays).radii.astype(np.float64)
+        return radii.T @ radii
+
+    return sum(map_chunks(gram_of_chunk, len(outlines)), np.zeros((rays, rays)))
+
+
+def eigencontours(gram: np.ndarray, dim: int) -> np.ndarray:
+    """The (dim, rays) leading eigenvectors, signed so that fits repeat."""
+    # With fewer shapes than coefficients the spare directions are arbitrary. A faint
+    # smoothness prior makes them low frequencies, which suit unseen shapes.
+    gaps = np.abs(np.arange(len(gram))[:, None] - np.arange(len(gram)))
+    prior = np.exp(-4 * np.minimum(gaps, len(gram) - gaps) / len(gram))
+    _, vectors = np.linalg.eigh(gram + prior * 1e-8 * np.trace(gram) / len(gram))
+    leading = vectors[:, ::-1][:, :dim].T
+    # A mirror-symmetric fit has pairs of equal peaks, so take the first that is near the largest.
+    peaks = (np.abs(leading) > 0.9 * np.abs(leading).max(axis=1, keepdims=True)).argmax(axis=1)
+    return leading * np.sign(leading[np.arange(dim), peaks])[:, None]
+
+
+def fit_code(
+    outlines: Outlines,
+    dim: int = 20,
+    code: str = "default",
+    *,
+    rays: int = 360,
+    classes: Sequence[str] | None = None,
+) -> ShapeCode:
+    """Learn `dim` eigencontours.
+
+    With `classes`, the class name of each shape, every class that has enough shapes also gets a
+    basis of its own.
+    """
+    rule = rule_named(code)
+    if not MIN_RAYS <= rays <= MAX_RAYS:
+        raise InputError(f"the ray count must be from {MIN_RAYS} to {MAX_RAYS:,}, not {rays:,}")
+    if not 1 <= dim <= rays:
+        raise InputError(f"the number of coefficients must be from 1 to the ray count ({rays}), not {dim}")
+    universal = gram_matrix(outlines, rule, rays)
+    if not universal.any():
+        raise InputError("there are no shapes with any area to fit a basis on")
+    bases, owners = [eigencontours(universal, dim)], []
+    if classes is not None:
+        names, members, counts = np.unique(np.asarray(classes), return_inverse=True, return_counts=True)
+        for index in np.flatnonzero(counts >= MIN_SHAPES_PER_COEFFICIENT * dim):
+            bases.append(eigencontours(gram_matrix(outlines[members == index], rule, rays), dim))
+            owners.append(str(names[index]))
+    return ShapeCode(code, np.array(bases, np.float32), tuple(owners))
+
+
+def contour_iou(radii: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The IoU of star contours that share their centres."""
+    union = (np.maximum(radii, others) ** 2).sum(axis=-1)
+    return (np.minimum(radii, others) ** 2).sum(axis=-1) / np.maximum(union, 1e-12)
+
+
+def choose_dim(outlines: Outlines, code: ShapeCode) -> int:
+    """The fewest of the code's coefficients with which projection costs these shapes next to nothing."""
+    radii = code.rule.profiles(outlines[:: len(outlines) // MAX_TRIAL_SHAPES + 1], code.rays).radii
+    radii = radii[radii.any(axis=1)]
+    coefficients = radii @ code.projections[0]
+    for dim in range(DIM_STEP, code.dim, DIM_STEP):
+        if contour_iou(radii, reconstruct(coefficients[:, :dim], code.bases[:1, :dim])).mean() >= KEPT_IOU:
+            return dim
+    return code.dim

@@ -1,0 +1,160 @@
+"""COCO's run-length masks: runs down each column in turn, background first."""
+
+from typing import Any
+
+import numpy as np
+from pycocotools import mask as mask_api
+
+from eigencontour_d2.errors import InputError
+from eigencontour_d2.limits import MAX_IMAGE_PIXELS, MAX_RLE_RUNS
+from eigencontour_d2.parallel import kernel
+
+Rle = dict[str, Any]  # {"size": [height, width], "counts": compressed text}
+
+
+@kernel
+def unpack_runs(text: np.ndarray) -> np.ndarray:
+    """Run lengths from the bytes of compressed counts. Malformed text gives a negative run."""
+    runs = np.empty(len(text), np.int64)
+    count = value = shift = 0
+    for byte in text:
+        digit = np.int64(byte) - 48
+        if not 0 <= digit < 64 or shift > 35:
+            return np.full(1, -1, np.int64)
+        value |= (digit & 31) << shift
+        shift += 5
+        if digit < 32:  # the last digit of a run, which carries its sign
+            value -= (digit >> 4) << shift
+            runs[count] = value + runs[count - 2] if count > 2 else value
+            count += 1
+            value = shift = 0
+    return runs[:count] if shift == 0 else np.full(1, -1, np.int64)
+
+
+@kernel
+def run_bounds(runs: np.ndarray, height: int) -> tuple[int, int, int, int]:
+    """The corners (x0, y0, x1, y1) of the mask's box; all 0 for an empty mask."""
+    left, top, right, bottom = -1, height, 0, 0
+    position = column = 0  # position counts from the top of `column`
+    for index in range(1, len(runs), 2):
+        position += runs[index - 1]
+        if runs[index] == 0:
+            continue
+        while position >= height:
+            position -= height
+            column += 1
+        if left < 0:
+            left = column
+        top = min(top, position)
+        position += runs[index]
+        bottom = max(bottom, min(position, height))
+        while position > height:
+            position -= height
+            column += 1
+            top = 0
+        right = column + 1
+    return (left, top, right, bottom) if left >= 0 else (0, 0, 0, 0)
+
+
+def checked_size(rle: Any) -> tuple[int, int]:
+    try:
+        height, width = (int(float(side)) for side in rle["size"])
+    except (KeyError, TypeError, ValueError, OverflowError):
+        raise InputError("its RLE needs `size: [height, width]`") from None
+    if min(height, width) < 1 or height * width > MAX_IMAGE_PIXELS:
+        raise InputError(f"its RLE is {width} x {height}; the limits are 1 and {MAX_IMAGE_PIXELS:,} pixels")
+    return height, width
+
+
+def checked_runs(rle: Any) -> np.ndarray:
+    """The runs of a compressed or uncompressed RLE. They are safe to give to kernels."""
+    height, width = checked_size(rle)
+    counts = rle.get("counts")
+    if isinstance(counts, str):
+        counts = counts.encode("ascii", "replace")
+    try:
+        if isinstance(counts, bytes):
+            runs = unpack_runs(np.frombuffer(counts, np.uint8))
+        else:
+            runs = np.array(counts, np.int64).reshape(-1)
+    except (TypeError, ValueError, OverflowError):
+        raise InputError("its RLE's `counts` is neither text nor a list of whole numbers") from None
+    if len(runs) > MAX_RLE_RUNS:
+        raise InputError(f"its RLE has {len(runs):,} runs, past the limit of {MAX_RLE_RUNS:,}")
+    if not covers(runs, height * width):
+        raise InputError(f"its RLE is damaged: the runs do not add up to {width} x {height} pixels")
+    return runs
+
+
+@kernel
+def covers(runs: np.ndarray, pixels: int) -> bool:
+    total = 0
+    for run in runs:
+        if not 0 <= run <= pixels:
+            return False
+        total += run
+    return total == pixels
+
+
+def _with_text_counts(rle: Rle) -> Rle:
+    return {"size": [int(side) for side in rle["size"]], "counts": rle["counts"].decode("ascii")}
+
+
+def runs_to_rle(runs: np.ndarray, height: int, width: int) -> Rle:
+    plain = {"size": [height, width], "counts": runs.tolist()}
+    return _with_text_counts(mask_api.frPyObjects(plain, height, width))
+
+
+def bitmap_to_rle(bitmap: np.ndarray) -> Rle:
+    return _with_text_counts(mask_api.encode(np.asfortranarray(np.asarray(bitmap) != 0).view(np.uint8)))
+
+
+def as_rle(mask: Rle | np.ndarray) -> Rle:
+    """A compressed RLE from any RLE or a bitmap."""
+    if not isinstance(mask, dict):
+        return bitmap_to_rle(mask)
+    height, width = checked_size(mask)
+    if isinstance(mask.get("counts"), str):
+        return {"size": [height, width], "counts": mask["counts"]}
+    return runs_to_rle(checked_runs(mask), height, width)
+
+
+def parts_to_rle(parts: list[np.ndarray], height: int, width: int) -> Rle:
+    """The union of one shape's polygons (flat x, y lists), rasterised as COCO does."""
+    if not parts:
+        return runs_to_rle(np.array([height * width]), height, width)
+    rles = mask_api.frPyObjects(parts, height, width)
+    return _with_text_counts(rles[0] if len(rles) == 1 else mask_api.merge(rles))
+
+
+def polygons_to_rles(polygons: np.ndarray, height: int, width: int) -> list[Rle]:
+    """One RLE for each polygon of a (shapes, vertices, 2) array, with no bitmap on the way."""
+    if len(polygons) == 0:
+        return []
+    # The rasteriser walks each edge, so a wild prediction must not be left far outside the image.
+    reach = 2.0 * max(height, width)
+    flat = np.nan_to_num(np.asarray(polygons, np.float64)).clip(-reach, reach).reshape(len(polygons), -1)
+    return [_with_text_counts(rle) for rle in mask_api.frPyObjects(list(flat), height, width)]
+
+
+def rles_to_bitmaps(rles: list[Rle], height: int, width: int) -> np.ndarray:
+    """A (masks, height, width) boolean array."""
+    bitmaps = np.zeros((len(rles), height, width), bool)
+    for bitmap, rle in zip(bitmaps, rles, strict=True):
+        paint_runs(checked_runs(rle), height, 0, 0, bitmap)
+    return bitmaps
+
+
+@kernel
+def paint_runs(runs: np.ndarray, height: int, left: int, top: int, window: np.ndarray) -> None:
+    """Set the mask's pixels in a window that holds them all and whose corner is at (left, top)."""
+    position = 0
+    for index in range(1, len(runs), 2):
+        position += runs[index - 1]
+        x, y = divmod(position, height)
+        for _ in range(runs[index]):
+            window[y - top, x - left] = True
+            y += 1
+            if y == height:
+                x, y = x + 1, 0
+        position += runs[index]
