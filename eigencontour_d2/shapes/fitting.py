@@ -86,3 +86,24 @@ def choose_dim(outlines: Outlines, code: ShapeCode) -> int:
         if contour_iou(radii, reconstruct(coefficients[:, :dim], code.bases[:1, :dim])).mean() >= KEPT_IOU:
             return dim
     return code.dim
+
+
+def fit_detector_code(
+    outlines: Outlines,
+    dim: int | None = None,
+    code: str = "default",
+    *,
+    rays: int = 360,
+    classes: Sequence[str] | None = None,
+    mirror: bool = True,
+) -> ShapeCode:
+    """The code that a detector trains with. Without `dim`, `choose_dim` sets it.
+
+    With `mirror`, it fits the shapes' mirror images too, which flips will show the detector.
+    """
+    if mirror:
+        outlines = Outlines.concatenate([outlines, outlines.mirrored()])
+        classes = None if classes is None else [*classes, *classes]
+    if dim is None:
+        dim = choose_dim(outlines, fit_code(outlines, min(MAX_AUTO_DIM, rays), code, rays=rays))
+    return fit_code(outlines, dim, code, rays=rays, classes=classes)
