@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("annotations", metavar="ANN.json")
     parser.add_argument("-o", "--output", required=True, metavar="basis.npz")
     parser.add_argument("--dim", type=positive_int, default=20, help="coefficients a shape (default: 20)")
-    parser.add_argument("--code", choices=["default", "paper"], default="default")
+    parser.add_argument("--code", choices=["default", "paper", "compact"], default="default")
     parser.add_argument("--per-category", action="store_true", help="add a basis for each common class")
 
 

@@ -17,6 +17,7 @@ from eigencontour_d2.files import PathLike, load_archive, save_archive
 from eigencontour_d2.limits import MAX_RAYS
 from eigencontour_d2.parallel import map_chunks
 from eigencontour_d2.shapes.centres import inner_centres, mass_centres
+from eigencontour_d2.shapes.compact import CompactEncoder
 from eigencontour_d2.shapes.outlines import Outlines
 from eigencontour_d2.shapes.rays import best_area_radii, farthest_radii, ray_directions
 
@@ -47,6 +48,7 @@ class Rule:
     centres: Callable[[Outlines], np.ndarray]
     radii: Callable[[Outlines, np.ndarray, np.ndarray, int], np.ndarray]
     box_frame: bool  # radii are measured in the box stretched to a unit square, not in pixels
+    searched: bool = False  # `encode` seeks a better centre and coefficients than `profiles` projects to
 
     def frames(self, boxes: Array) -> Array:
         """(S, 2) lengths in pixels, along x and y, of one unit of radius."""
@@ -66,6 +68,7 @@ class Rule:
 RULES = {
     "default": Rule(mass_centres, best_area_radii, box_frame=True),
     "paper": Rule(inner_centres, farthest_radii, box_frame=False),
+    "compact": Rule(mass_centres, best_area_radii, box_frame=True, searched=True),
 }
 
 
@@ -127,12 +130,28 @@ class ShapeCode:
 
     def encode(self, outlines: Outlines, which: np.ndarray | None = None) -> Encoded:
         """`which` holds each shape's basis, from `basis_indices`; by default the universal one."""
+        if self.rule.searched:
+            is_universal = which is None or len(self.bases) == 1
+            return self._search(outlines, np.zeros(len(outlines), int) if is_universal else np.asarray(which))
 
         def encode_chunk(chunk: slice) -> Encoded:
             boxes, centres, radii = self.rule.profiles(outlines[chunk], self.rays)
             return Encoded(boxes, centres, transform(radii, self.projections, _part(which, chunk)))
 
         return Encoded(*map(np.concatenate, zip(*map_chunks(encode_chunk, len(outlines)), strict=True)))
+
+    @cached_property
+    def _encoders(self) -> list[CompactEncoder]:
+        return [CompactEncoder(rows) for rows in self.bases]
+
+    def _search(self, outlines: Outlines, which: np.ndarray) -> Encoded:
+        boxes = outlines.boxes()
+        centres, coefficients = np.empty((len(boxes), 2)), np.empty((len(boxes), self.dim), np.float32)
+        for index in np.unique(which):
+            members = np.flatnonzero(which == index)
+            shapes = outlines if len(members) == len(boxes) else outlines[members]
+            centres[members], coefficients[members] = self._encoders[index].encode(shapes)
+        return Encoded(boxes, boxes[:, :2] + centres * (boxes[:, 2:] - boxes[:, :2]), coefficients)
 
     def decode(
         self,

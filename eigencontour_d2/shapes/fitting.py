@@ -8,10 +8,14 @@ from eigencontour_d2.errors import InputError
 from eigencontour_d2.limits import MAX_RAYS
 from eigencontour_d2.parallel import map_chunks
 from eigencontour_d2.shapes.code import MIN_RAYS, Rule, ShapeCode, reconstruct, rule_named
+from eigencontour_d2.shapes.compact import refitted_gram
 from eigencontour_d2.shapes.outlines import Outlines
 
 # A class's own basis needs this many shapes for each coefficient, or it only memorises them.
 MIN_SHAPES_PER_COEFFICIENT = 5
+SMOOTH_START_SHAPES = 10  # the weight, in shapes, of smoothness in the basis that `compact` starts from
+REFIT_ROUNDS = 7
+CLASS_REFIT_ROUNDS = 2  # from the universal basis
 KEPT_IOU = 0.98
 DIM_STEP = 4
 MAX_AUTO_DIM = 64
@@ -28,13 +32,13 @@ def gram_matrix(outlines: Outlines, rule: Rule, rays: int) -> np.ndarray:
     return sum(map_chunks(gram_of_chunk, len(outlines)), np.zeros((rays, rays)))
 
 
-def eigencontours(gram: np.ndarray, dim: int) -> np.ndarray:
+def eigencontours(gram: np.ndarray, dim: int, smoothing: float = 1e-8) -> np.ndarray:
     """The (dim, rays) leading eigenvectors, signed so that fits repeat."""
     # With fewer shapes than coefficients the spare directions are arbitrary. A faint
     # smoothness prior makes them low frequencies, which suit unseen shapes.
     gaps = np.abs(np.arange(len(gram))[:, None] - np.arange(len(gram)))
     prior = np.exp(-4 * np.minimum(gaps, len(gram) - gaps) / len(gram))
-    _, vectors = np.linalg.eigh(gram + prior * 1e-8 * np.trace(gram) / len(gram))
+    _, vectors = np.linalg.eigh(gram + prior * smoothing * np.trace(gram) / len(gram))
     leading = vectors[:, ::-1][:, :dim].T
     # A mirror-symmetric fit has pairs of equal peaks, so take the first that is near the largest.
     peaks = (np.abs(leading) > 0.9 * np.abs(leading).max(axis=1, keepdims=True)).argmax(axis=1)
@@ -62,11 +66,20 @@ def fit_code(
     universal = gram_matrix(outlines, rule, rays)
     if not universal.any():
         raise InputError("there are no shapes with any area to fit a basis on")
+    if rule.searched:
+        start = eigencontours(universal, dim, smoothing=SMOOTH_START_SHAPES / len(outlines))
+        universal = refitted_gram(outlines, start, REFIT_ROUNDS)
     bases, owners = [eigencontours(universal, dim)], []
     if classes is not None:
         names, members, counts = np.unique(np.asarray(classes), return_inverse=True, return_counts=True)
         for index in np.flatnonzero(counts >= MIN_SHAPES_PER_COEFFICIENT * dim):
-            bases.append(eigencontours(gram_matrix(outlines[members == index], rule, rays), dim))
+            shapes = outlines[members == index]
+            gram = (
+                refitted_gram(shapes, bases[0], CLASS_REFIT_ROUNDS)
+                if rule.searched
+                else gram_matrix(shapes, rule, rays)
+            )
+            bases.append(eigencontours(gram, dim))
             owners.append(str(names[index]))
     return ShapeCode(code, np.array(bases, np.float32), tuple(owners))
 

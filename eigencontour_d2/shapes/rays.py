@@ -17,6 +17,7 @@ from eigencontour_d2.shapes.outlines import Outlines
 # What a unit of background costs a ray that crosses it to reach more of the object. Under 1,
 # because a contour's IoU is below 1: IoU gains 1 from object area and loses itself from background.
 BACKGROUND_COST = 0.9
+BORDERS = 5  # enough for three stretches of object on a ray
 
 
 @cache
@@ -42,6 +43,14 @@ def farthest_radii(outlines: Outlines, centres: np.ndarray, frames: np.ndarray, 
 def best_area_radii(outlines: Outlines, centres: np.ndarray, frames: np.ndarray, count: int) -> np.ndarray:
     """(shapes, count) radii that take in the most object area, less the background on the way."""
     return _radii(*_casting(outlines, centres, frames, count), True)
+
+
+def ray_borders(outlines: Outlines, centres: np.ndarray, frames: np.ndarray, count: int) -> np.ndarray:
+    """(BORDERS, shapes, count) distances at which rays leave and enter the shape, farthest first, then 0.
+
+    A ray with more borders loses its smallest stretches and gaps.
+    """
+    return _borders(*_casting(outlines, centres, frames, count))
 
 
 def inside_samples(
@@ -138,11 +147,11 @@ def _radii(
 
 
 @kernel
-def _shorten_to_best_area(
-    rays: np.ndarray, distances: np.ndarray, offsets: np.ndarray, holes: np.ndarray, radii: np.ndarray
-) -> None:
-    # A list for each ray, linked from its farthest crossing inward.
-    heads = np.full(len(radii), -1, np.int32)
+def _linked_inward(
+    rays: np.ndarray, distances: np.ndarray, offsets: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each ray's farthest crossing, and for each crossing the next one inward (or -1) and its ring."""
+    heads = np.full(count, -1, np.int32)
     links, ring_of = np.empty(len(rays), np.int32), np.empty(len(rays), np.int32)
     for ring in range(len(offsets) - 1):
         for index in range(offsets[ring], offsets[ring + 1]):
@@ -154,6 +163,14 @@ def _shorten_to_best_area(
                 heads[rays[index]] = index
             else:
                 links[before] = index
+    return heads, links, ring_of
+
+
+@kernel
+def _shorten_to_best_area(
+    rays: np.ndarray, distances: np.ndarray, offsets: np.ndarray, holes: np.ndarray, radii: np.ndarray
+) -> None:
+    heads, links, ring_of = _linked_inward(rays, distances, offsets, len(radii))
     entered_on = np.full(len(offsets), -1, np.int32)
     for ray in range(len(radii)):
         index = heads[ray]
@@ -170,6 +187,60 @@ def _shorten_to_best_area(
             gain += (outer * outer - inner * inner) * (-1.0 if depth > 0 else BACKGROUND_COST)
             if gain > best:
                 best, radii[ray] = gain, inner
+
+
+@kernel
+def _borders(
+    vertices: np.ndarray,
+    ring_offsets: np.ndarray,
+    holes: np.ndarray,
+    shape_offsets: np.ndarray,
+    centres: np.ndarray,
+    frames: np.ndarray,
+    directions: np.ndarray,
+) -> np.ndarray:
+    borders = np.zeros((BORDERS, len(centres), directions.shape[1]), np.float32)
+    found = np.zeros(BORDERS + 2, np.float32)
+    for shape in range(len(centres)):
+        first = shape_offsets[shape]
+        rings = ring_offsets[first : shape_offsets[shape + 1] + 1]
+        rays, distances, offsets = _crossings(vertices, rings, centres[shape], frames[shape], directions)
+        heads, links, ring_of = _linked_inward(rays, distances, offsets, directions.shape[1])
+        entered_on = np.full(len(offsets), -1, np.int32)
+        for ray, index in enumerate(heads):
+            if index >= 0 and links[index] < 0:
+                borders[0, shape, ray] = distances[index]
+                continue
+            depth = size = 0
+            while index >= 0:
+                ring = ring_of[index]
+                entering = entered_on[ring] != ray
+                entered_on[ring] = ray if entering else -1
+                depth += 1 if entering != holes[first + ring] else -1
+                if (depth > 0) != size % 2:
+                    found[size] = distances[index]
+                    size += 1
+                index = links[index]
+                if size == BORDERS + 1 and index < 0:  # the centre closes the last gap
+                    found[size] = 0
+                    size += 1
+                if size == BORDERS + 2:
+                    _drop_smallest_stretch(found)
+                    size = BORDERS
+            for border in range(size):
+                borders[border, shape, ray] = found[border]
+    return borders
+
+
+@kernel
+def _drop_smallest_stretch(borders: np.ndarray) -> None:
+    smallest, least = 0, np.inf
+    for index in range(len(borders) - 1):
+        area = borders[index] * borders[index] - borders[index + 1] * borders[index + 1]
+        if area < least:
+            smallest, least = index, area
+    for index in range(smallest, len(borders) - 2):
+        borders[index] = borders[index + 2]
 
 
 @kernel
