@@ -42,7 +42,7 @@ class Basis(NamedTuple):
         """`rows` thinned to at most this many rays."""
         rays = min(rays, rows.shape[1])
         rows = np.ascontiguousarray(rows[:, np.arange(rays) * rows.shape[1] // rays], np.float32)
-        return cls(rows, np.ascontiguousarray(np.linalg.pinv(rows)))
+        return cls(rows, np.ascontiguousarray(np.linalg.pinv(rows, 1e-4)))
 
 
 class RayView:

@@ -121,7 +121,8 @@ class ShapeCode:
     @cached_property
     def projections(self) -> np.ndarray:
         """(B, N, M) least-squares projections: the transposes, for orthonormal bases (equation 6)."""
-        return np.linalg.pinv(self.bases.astype(np.float64)).astype(np.float32)
+        # A long Chebyshev series is so nearly dependent that an exact inverse would drown float32.
+        return np.linalg.pinv(self.bases.astype(np.float64), 1e-4).astype(np.float32)
 
     def basis_indices(self, class_names: Sequence[str]) -> np.ndarray:
         """The basis for each name: the class's own, or else the universal one."""

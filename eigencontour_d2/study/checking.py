@@ -1,0 +1,123 @@
+"""The report of `eigencontour check`: what a data set holds, what is wrong with it, and its ceilings."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from eigencontour_d2.files import PathLike
+from eigencontour_d2.limits import MAX_IMAGE_PIXELS
+from eigencontour_d2.readers.coco import inspect_coco
+from eigencontour_d2.readers.image_files import locate_images
+from eigencontour_d2.readers.records import CocoDataset
+from eigencontour_d2.shapes.fitting import MAX_AUTO_DIM
+from eigencontour_d2.study.ceilings import STAR_IOU, Ceilings, measure_ceilings
+from eigencontour_d2.study.protocols import Specimens
+
+CLASS_DIM = 20  # shown for each class beside the suggested M
+
+
+@dataclass(frozen=True, eq=False)
+class Check:
+    report: dict[str, Any]
+    ceilings: Ceilings | None  # None if no shape could be measured
+
+    def text(self) -> str:
+        report = self.report
+        lines = [
+            "{file}: {images:,} images, {instances:,} instances, {categories:,} categories".format(**report),
+            "  {shapes:,} shapes, {crowds:,} crowd regions, {without_mask:,} without a mask".format(**report),
+            "  {empty_images:,} images with no object; at most {most_in_an_image:,} in one".format(**report),
+        ]
+        if not report["images_checked"]:
+            lines.append("  image files were not checked; add --images DIR")
+        if self.ceilings:
+            lines += _ceiling_lines(self.ceilings.report)
+        for key in ("notes", "problems"):
+            if report[key]:
+                lines += [
+                    "",
+                    f"{key.capitalize()} ({len(report[key]):,}):",
+                    *(f"  {line}" for line in report[key]),
+                ]
+        if not report["problems"]:
+            lines += ["", "No problems."]
+        # Names and paths are the user's, and may hold line breaks or a terminal's escape codes.
+        return "\n".join(line if line.isprintable() else repr(line)[1:-1] for line in lines)
+
+    def save_worst(self, path: PathLike) -> None:
+        from eigencontour_d2.study.pictures import worst_shapes
+
+        assert self.ceilings is not None
+        worst_shapes(self.ceilings.worst, self.ceilings.rows).save(path)
+
+
+def _ceiling_lines(ceilings: dict[str, Any]) -> list[str]:
+    dims, suggested = ceilings["dims"], ceilings["suggested_dim"]
+    columns = [dims.index(dim) for dim in sorted({CLASS_DIM, suggested})]
+    limit = " (the most that is chosen unasked)" if suggested == MAX_AUTO_DIM else ""
+    lines = [
+        "",
+        "What a perfect detector reaches with the {code} code ({scored:,} shapes scored):".format(**ceilings),
+        "  M          " + "".join(f"{dim:7}" for dim in dims[:-1]) + "  all rays",
+        "  mean IoU   " + "".join(f"{iou:7.3f}" for iou in ceilings["iou"]),
+        "  AP ceiling " + "".join(f"{ap:7.1f}" for ap in ceilings["ap_ceiling"]),
+        f"Suggested M: {suggested}{limit}",
+        f"No star contour can hold the {ceilings['split_or_holed']:.1%} of shapes that are split "
+        f"({ceilings['split']:.1%}) or holed ({ceilings['holed']:.1%}).",
+        f"With all rays, {ceilings['far_from_star']:.1%} stay under {STAR_IOU} IoU.",
+        "",
+        "   shapes"
+        + "".join(f"{f'IoU@{dims[at]}':>8}{f'AP@{dims[at]}':>7}" for at in columns)
+        + "  split/holed  class",
+    ]
+    for name, row in ceilings["per_class"].items():
+        cells = "".join(f"{row['iou'][at]:8.3f}{row['ap_ceiling'][at]:7.1f}" for at in columns)
+        lines.append(f"{row['shapes']:9,}{cells}{row['split_or_holed']:13.1%}  {name}")
+    return lines
+
+
+def _measurable(dataset: CocoDataset, code: str) -> Specimens | None:
+    """The shapes, less those that imply an image past the limit, or have no area."""
+    if not dataset.usable.any():
+        return None
+    specimens = Specimens.of(dataset, code=code)
+    far_corners = specimens.outlines.boxes()[:, 2:]
+    sound = (far_corners.clip(min=1).prod(axis=1) <= MAX_IMAGE_PIXELS) & far_corners.any(axis=1)
+    specimens = specimens if sound.all() else specimens[sound]
+    has_area = any(specimens.map_batches(lambda batch: batch.profiles.radii.any()))
+    return specimens if has_area else None
+
+
+def check_dataset(path: PathLike, images: PathLike | None = None, code: str = "default") -> Check:
+    """Faulty entries go in `problems`, and the rest are measured. With `images`, each file is read."""
+    dataset = inspect_coco(path)
+    if images is not None:
+        locate_images(dataset, images)
+    specimens = _measurable(dataset, code)
+    ceilings = measure_ceilings(specimens) if specimens else None
+    notes = list(dataset.notes)
+    if not ceilings and not dataset.problems:
+        notes.append("it has no shapes with any area: it can list images to predict, but nothing to train on")
+    per_class = np.bincount(dataset.class_index[dataset.usable], minlength=len(dataset.categories))
+    if ceilings and (unused := np.flatnonzero(per_class == 0).tolist()):
+        notes.append(
+            f"{len(unused):,} of the categories have no shapes, first {dataset.class_names[unused[0]]!r}"
+        )
+    per_image = np.bincount(dataset.image_index, minlength=len(dataset.images))
+    report = {
+        "file": dataset.source,
+        "images": len(dataset.images),
+        "instances": len(dataset),
+        "categories": len(dataset.categories),
+        "shapes": int(dataset.usable.sum()),
+        "crowds": int((dataset.crowd & dataset.has_mask).sum()),
+        "without_mask": int((~dataset.has_mask).sum()),
+        "empty_images": int((per_image == 0).sum()),
+        "most_in_an_image": int(per_image.max(initial=0)),
+        "images_checked": images is not None,
+        "problems": dataset.problems,
+        "notes": notes,
+        "ceilings": ceilings.report if ceilings else None,
+    }
+    return Check(report, ceilings)
