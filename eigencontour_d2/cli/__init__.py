@@ -12,10 +12,16 @@ from importlib import import_module
 from eigencontour_d2.errors import exit_status
 
 COMMANDS = (
+    "check",
     "fit",
     "encode",
     "decode",
+    "compare",
+    "cluster",
+    "figures",
+    "train",
     "evaluate",
+    "grouping",
 )
 
 

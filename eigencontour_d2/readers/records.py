@@ -12,7 +12,7 @@ import numpy as np
 from pycocotools import mask as mask_api
 
 from eigencontour_d2.errors import InputError
-from eigencontour_d2.readers.fields import Id, coco_box
+from eigencontour_d2.readers.fields import Id, coco_box, shown
 from eigencontour_d2.shapes.outlines import Outlines, offsets_of
 from eigencontour_d2.shapes.rle import Rle, parts_to_rle
 
@@ -106,10 +106,10 @@ class CocoDataset:
         points = np.concatenate([np.ones(2), *parts]).reshape(-1, 2)
         width, height = (image.width, image.height) if image.width else np.ceil(points.max(axis=0))
         if np.abs(points).max() > 4 * max(width, height):  # the rasteriser would walk all the way there
-            parts = self.polygons[index].clipped((width, height)).polygons(0)
+            parts = self.polygons[index : index + 1].clipped((width, height)).polygons(0)
         return parts_to_rle(parts, int(height), int(width))
 
-    def with_images(self, chosen: Sequence[int]) -> CocoDataset:
+    def with_images(self, chosen: np.ndarray) -> CocoDataset:
         """The part of the data set that lies in the images with these indices."""
         kept = np.sort(chosen)
         objects = np.flatnonzero(np.isin(self.image_index, kept))
@@ -125,20 +125,47 @@ class CocoDataset:
             rles={new: self.rles[old] for new, old in enumerate(objects.tolist()) if old in self.rles},
         )
 
-    def to_coco(self) -> dict[str, Any]:
-        """A clean COCO file's content, which pycocotools scores rightly. Annotation ids start at 1."""
+    def with_categories(self, categories: list[Category]) -> CocoDataset:
+        """The same objects under a list that has all of this one's ids, in any order."""
+        places = {category.id: index for index, category in enumerate(categories)}
+        new_indices = np.array([places[category.id] for category in self.categories], np.int64)
+        return replace(
+            self, categories=categories, class_index=new_indices[self.class_index], placeholder_ids=[]
+        )
+
+    def category_ids_of(self, class_names: Sequence[str]) -> list[Id | None]:
+        """This data set's id for each of a model's classes. Its objects must all be of those classes."""
+        used = {self.categories[index].name for index in np.unique(self.class_index)}
+        if unknown := sorted(used - set(class_names)):
+            raise InputError(
+                f"{self.source} has objects of classes that the model is not trained on: {shown(unknown)}. "
+                f"The training classes are {shown(list(class_names))}; give both the same class names"
+            )
+        ids = {category.name: category.id for category in self.categories}
+        return [ids.get(name) for name in class_names]
+
+    def to_coco(self, as_labelled: bool = False) -> dict[str, Any]:
+        """A clean COCO file's content, which pycocotools scores rightly. Annotation ids start at 1.
+
+        An object with no mask becomes a crowd, which is ignored, unless the file is to stay `as_labelled`.
+        """
         annotations = []
         for index, box in enumerate(self.outlines.boxes()):
-            rle = self.rle(index)
+            segmentation: Any = self.rle(index)
+            area, is_ignored = int(mask_api.area(segmentation)), self.crowd[index] or not self.has_mask[index]
+            if as_labelled and index not in self.rles:
+                segmentation = [
+                    part.tolist() for part in self.polygons.polygons(index) if self.has_mask[index]
+                ]
             annotations.append(
                 {
                     "id": index + 1,
                     "image_id": self.images[self.image_index[index]].id,
                     "category_id": self.categories[self.class_index[index]].id,
-                    "segmentation": rle,
+                    "segmentation": segmentation,
                     "bbox": coco_box(box),
-                    "area": int(mask_api.area(rle)),
-                    "iscrowd": int(self.crowd[index] or not self.has_mask[index]),
+                    "area": area,
+                    "iscrowd": int(self.crowd[index] if as_labelled else is_ignored),
                 }
             )
         return {

@@ -120,7 +120,10 @@ class Outlines:
             return Outlines(vertices, rings - rings[0], holes, shapes - shapes[0])
         if hasattr(chosen, "cpu"):  # `Instances` indexes its fields with tensors
             chosen = chosen.cpu().numpy()
-        shapes = np.atleast_1d(np.arange(len(self))[chosen])
+        return self.take(np.atleast_1d(np.arange(len(self))[chosen]))
+
+    def take(self, shapes: np.ndarray) -> Outlines:
+        """The shapes at these non-negative indices, in time that does not depend on the rest."""
         rings, shape_offsets = _gather(self.shape_offsets, shapes)
         points, ring_offsets = _gather(self.ring_offsets, rings)
         return Outlines(self.vertices.take(points, axis=0), ring_offsets, self.holes[rings], shape_offsets)

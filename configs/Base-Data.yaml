@@ -1,0 +1,38 @@
+# Input and schedule for a few minutes of CPU time on one's own data.
+VERSION: 2
+MODEL:
+  MASK_ON: True
+  PIXEL_MEAN: [123.675, 116.28, 103.53]
+  PIXEL_STD: [58.395, 57.12, 57.375]
+  BACKBONE:
+    BOTTOM_UP: TimmBackbone
+    FREEZE_AT: 1
+  TIMM:
+    NAME: resnet18.a1_in1k
+INPUT:
+  FORMAT: RGB
+  # The plugin's trainer replaces the sizes below, unless you change them. detectron2's uses them.
+  FROM_DATA: True
+  MIN_SIZE_TRAIN: (232, 392)
+  MIN_SIZE_TRAIN_SAMPLING: range
+  MAX_SIZE_TRAIN: 648
+  MIN_SIZE_TEST: 304
+  MAX_SIZE_TEST: 504
+  WINDOW: 272
+  COLOUR_JITTER: 0.25
+DATALOADER:
+  FILTER_EMPTY_ANNOTATIONS: False  # an image with no objects is a negative example
+  ASPECT_RATIO_GROUPING: False
+  CACHE_MEGABYTES: 1000
+SOLVER:
+  IMS_PER_BATCH: 4
+  BASE_LR: 0.01
+  BFLOAT16: True
+  ADAMW:
+    ENABLED: True
+  LR_SCHEDULER_NAME: WarmupCosineLR
+  MAX_ITER: 5000
+  WARMUP_ITERS: 150
+  WARMUP_FACTOR: 0.05
+  CHECKPOINT_PERIOD: 500
+  CHECKPOINTS_KEPT: 1

@@ -1,0 +1,12 @@
+# The one-stage detector for CPUs: anchor-free, with the ray step and M chosen from the data.
+_BASE_: Base-Data.yaml
+MODEL:
+  META_ARCHITECTURE: EigenContourDetector
+  BACKBONE:
+    NAME: YoloNeck
+  YOLO_NECK:
+    IN_FEATURES: [res2, res3, res4, res5]
+    CHANNELS: [32, 64, 64, 64]
+    CONVS: 2
+  ROI_HEADS:
+    NUM_CLASSES: 0  # from the data

@@ -1,0 +1,71 @@
+"""The plugin's config keys."""
+
+from importlib import import_module
+
+import torch
+from detectron2.config import CfgNode
+
+COMPONENTS = ("backbones.darknet", "backbones.timm_backbone", "backbones.necks", "detector", "mask_head")
+
+
+def add_eigencontour_config(cfg: CfgNode) -> None:
+    """Add the keys to `cfg`, and the components and data sets to detectron2's registries."""
+    for component in COMPONENTS:
+        import_module(f"eigencontour_d2.modeling.{component}")
+    import_module("eigencontour_d2.data.builtin").register_builtin_datasets()
+    if "CONTOURS" in cfg.MODEL:  # `autoload` has been here
+        return
+    if not torch.cuda.is_available():
+        cfg.MODEL.DEVICE = "cpu"
+
+    # The shape code, for both heads. The class count is MODEL.ROI_HEADS.NUM_CLASSES.
+    contours = cfg.MODEL.CONTOURS = CfgNode()
+    contours.CODE = "default"  # the centre rule, frame and ray rule; see `RULES`
+    contours.DESCRIPTOR = "eigencontours"  # or a rival: "polarmask", "ese_seg", "fourier"
+    contours.DIM = 0  # the paper's M; 0 chooses it from the training shapes
+    contours.RAYS = 360  # the paper's N
+    contours.PER_CATEGORY = False  # a basis for each class, as in the paper's Table 5
+    contours.BITMAPS = True  # whether `pred_masks` is made; contours need no bitmap
+
+    # Looks along rays from the regressed centre, and corrects the regressed contour.
+    ray_step = contours.RAY_STEP = CfgNode()
+    ray_step.ENABLED = True
+    ray_step.RAYS = 48
+    ray_step.SAMPLES = 16  # on each ray
+    ray_step.CHANNELS = 32
+    ray_step.POSITIVES_PER_IMAGE = 12
+
+    detector = cfg.MODEL.YOLO = CfgNode()
+    detector.HEAD = "PointHead"  # anchor-free; "AnchorHead" is YOLOv3's
+    detector.IN_FEATURES = ["p3", "p4", "p5"]
+    detector.RAY_FEATURE = "p2"
+    detector.ANCHORS_PER_LEVEL = 3
+    detector.SCORE_THRESH_TEST = 0.05
+    detector.NMS_THRESH_TEST = 0.6
+
+    # The network under YoloNeck, build_any_fpn_backbone and build_any_retinanet_backbone.
+    cfg.MODEL.BACKBONE.BOTTOM_UP = "TimmBackbone"
+    cfg.MODEL.DARKNET = CfgNode()
+    cfg.MODEL.DARKNET.VARIANT = "darknet53"  # or "tiny"
+    cfg.MODEL.TIMM = CfgNode()
+    cfg.MODEL.TIMM.NAME = "resnet18.a1_in1k"
+    cfg.MODEL.TIMM.PRETRAINED = True  # nothing is downloaded when MODEL.WEIGHTS is set
+    neck = cfg.MODEL.YOLO_NECK = CfgNode()
+    neck.IN_FEATURES = ["res3", "res4", "res5"]
+    neck.CHANNELS = [128, 256, 512]
+    neck.CONVS = 5  # a level; 1 x 1 and 3 x 3 in turn
+
+    # The keys below act in this plugin's trainer; detectron2's own script passes over them.
+    cfg.DATASETS.IMAGE_ROOT = ""  # for data sets named by a .json path; by default beside the file
+    cfg.INPUT.FROM_DATA = False  # derive the sizes, flips and detection limit that are left as shipped
+    cfg.INPUT.WINDOW = 0  # the side of the square that training cuts from a scaled image; 0 for none
+    cfg.INPUT.COLOUR_JITTER = 0.0
+    cfg.DATALOADER.CACHE_MEGABYTES = 0  # of decoded training images, in each loading process
+    cfg.SOLVER.MINUTES = 0.0  # above 0, the schedule of MAX_ITER steps is stretched to this time
+    cfg.SOLVER.BFLOAT16 = False  # mixed precision on a CPU that has it; AMP.ENABLED is for GPUs
+    cfg.SOLVER.ADAMW = CfgNode()
+    cfg.SOLVER.ADAMW.ENABLED = False
+    cfg.SOLVER.ADAMW.LR_FACTOR = 0.1  # times BASE_LR, which stays right for detectron2's SGD
+    cfg.SOLVER.ADAMW.WEIGHT_DECAY = 0.05
+    cfg.SOLVER.CHECKPOINTS_KEPT = 0  # beside the final one; 0 keeps all
+    cfg.TEST.MAX_DETS = 100  # scored for each image and class; 100 is COCO's rule

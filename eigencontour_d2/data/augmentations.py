@@ -1,0 +1,88 @@
+"""Quick augmentations for CPU training. They mix with detectron2's own."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from detectron2.config import CfgNode
+from detectron2.data import detection_utils
+from detectron2.data import transforms as T
+
+from eigencontour_d2.runtime.sizing import network_scale
+
+PAD_COLOUR = (118, 118, 118)  # near ImageNet's mean, which is what a batch is padded with
+ON_OBJECT_SHARE = 0.8
+
+
+class WindowTransform(T.Transform):
+    """Scales by (x, y) factors, then cuts a square whose corner is at `corner`, padding as needed."""
+
+    def __init__(self, scales: np.ndarray, corner: np.ndarray, side: int) -> None:
+        super().__init__()
+        self.scales, self.corner, self.side = scales, corner, side
+
+    def _warp(
+        self, image: np.ndarray, interpolation: int, border: int, fill: Sequence[int] = ()
+    ) -> np.ndarray:
+        # OpenCV's coordinates are of pixel middles, and COCO's of pixel corners.
+        matrix = np.column_stack([np.diag(self.scales), (self.scales - 1) / 2 - self.corner])
+        return cv2.warpAffine(image, matrix, (self.side, self.side), None, interpolation, border, fill)
+
+    def apply_image(self, image: np.ndarray) -> np.ndarray:
+        return self._warp(image, cv2.INTER_LINEAR, cv2.BORDER_CONSTANT, PAD_COLOUR)
+
+    def apply_segmentation(self, labels: np.ndarray) -> np.ndarray:
+        return self._warp(labels, cv2.INTER_NEAREST, cv2.BORDER_CONSTANT, (255,))
+
+    def apply_coords(self, coords: np.ndarray) -> np.ndarray:
+        return coords * self.scales - self.corner
+
+
+class RandomWindow(T.Augmentation):
+    """A random scale and a random square window, in one resampling. Equal sizes keep a CPU's kernels warm."""
+
+    def __init__(self, short_sides: Sequence[int], max_size: int, side: int) -> None:
+        """The image's short side is scaled to between the least and the greatest of `short_sides`."""
+        super().__init__()
+        self.short_sides, self.max_size, self.side = short_sides, max_size, side
+
+    def get_transform(self, image: np.ndarray, boxes: np.ndarray | None) -> T.Transform:
+        height, width = image.shape[:2]
+        low, high = min(self.short_sides), max(self.short_sides)
+        scale = network_scale(height, width, high, self.max_size) * (low / high) ** np.random.random()
+        scales = np.full(2, scale)
+        slack = scales * (width, height) - self.side
+        corner = np.random.random(2) * slack
+        if boxes is not None and len(boxes) and np.random.random() < ON_OBJECT_SHARE:
+            # In a large and sparse image, most windows would be empty.
+            box = boxes[np.random.randint(len(boxes))].reshape(2, 2) * scales
+            corner = corner.clip(*np.sort([box[1] - self.side, box[0]], axis=0)).clip(
+                slack.clip(max=0), slack.clip(min=0)
+            )
+        return WindowTransform(scales, corner, self.side)
+
+
+class ColourJitter(T.Augmentation):
+    """Random contrast, brightness and tint, as one table look-up."""
+
+    def __init__(self, strength: float) -> None:
+        super().__init__()
+        self.strength = strength
+
+    def get_transform(self, image: np.ndarray) -> T.Transform:
+        gain, gamma, *tint = np.exp(self.strength * np.random.uniform(-1, 1, 5) * (1, 1, 0.2, 0.2, 0.2))
+        levels = np.linspace(0, 1, 256)[:, None, None]
+        table = (255 * gain * levels**gamma * tint).round().clip(0, 255).astype(np.uint8)
+        return T.ColorTransform(lambda pixels: cv2.LUT(pixels, table))
+
+
+def training_augmentations(cfg: CfgNode) -> list[T.Augmentation]:
+    """detectron2's for this config, with INPUT.WINDOW and INPUT.COLOUR_JITTER applied."""
+    augmentations = detection_utils.build_augmentation(cfg, is_train=True)
+    if cfg.INPUT.WINDOW:
+        augmentations[0] = RandomWindow(cfg.INPUT.MIN_SIZE_TRAIN, cfg.INPUT.MAX_SIZE_TRAIN, cfg.INPUT.WINDOW)
+    if cfg.INPUT.CROP.ENABLED:
+        augmentations.insert(0, T.RandomCrop(cfg.INPUT.CROP.TYPE, cfg.INPUT.CROP.SIZE))
+    if cfg.INPUT.COLOUR_JITTER:
+        augmentations.insert(0, ColourJitter(cfg.INPUT.COLOUR_JITTER))
+    return augmentations

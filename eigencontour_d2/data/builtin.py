@@ -1,0 +1,38 @@
+"""Data sets that are known by name, below `DETECTRON2_DATASETS`. detectron2 itself registers COCO."""
+
+from functools import partial
+
+from detectron2.data import DatasetCatalog
+
+from eigencontour_d2.data.catalog import datasets_root, register_coco, register_dataset
+from eigencontour_d2.readers.coco import read_coco
+from eigencontour_d2.readers.sbd import read_sbd
+
+# Each KINS release's file for a split, and its keys for amodal and for visible masks.
+KINS_RELEASES = {
+    "2019": (
+        {"train": "instances_train.json", "test": "instances_val.json"},
+        ("segmentation", "inmodal_seg"),
+    ),
+    "2020": ({"train": "update_train_2020.json", "test": "update_test_2020.json"}, ("a_segm", "i_segm")),
+}
+KITTI_FOLDERS = {"train": "training/image_2", "test": "testing/image_2"}
+# Not `**`: that would list every image of every data set, at each start.
+OWN_FILE_PATTERNS = ("*.json", "*/*.json", "*/annotations/*.json", "*/*/_annotations.coco.json")
+
+
+def register_builtin_datasets() -> None:
+    root = datasets_root()
+    if "sbd_train" not in DatasetCatalog:
+        for split in ("train", "val"):
+            register_dataset(f"sbd_{split}", partial(read_sbd, root / "sbd", split), root / "sbd/img")
+        for year, (files, mask_keys) in KINS_RELEASES.items():
+            for split, file in files.items():
+                for kind, key in zip(("amodal", "visible"), mask_keys, strict=True):
+                    read = partial(read_coco, root / "kins" / file, key)
+                    register_dataset(
+                        f"kins_{year}_{kind}_{split}", read, root / "kins" / KITTI_FOLDERS[split]
+                    )
+    for path in (path for pattern in OWN_FILE_PATTERNS for path in root.glob(pattern)):
+        if (name := path.relative_to(root).as_posix()) not in DatasetCatalog:
+            register_coco(name, path)

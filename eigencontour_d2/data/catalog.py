@@ -1,0 +1,166 @@
+"""Checked data sets in detectron2's `DatasetCatalog`."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from detectron2.data import DatasetCatalog, MetadataCatalog
+from detectron2.structures import BoxMode
+
+from eigencontour_d2.errors import InputError
+from eigencontour_d2.files import PathLike, write_json
+from eigencontour_d2.readers.coco import coco_from_content, read_coco
+from eigencontour_d2.readers.image_files import locate_images
+from eigencontour_d2.readers.records import Category, CocoDataset
+
+_loaders: dict[str, Callable[[], CocoDataset]] = {}
+
+
+def datasets_root() -> Path:
+    return Path(os.environ.get("DETECTRON2_DATASETS", "datasets")).expanduser()
+
+
+class CleanCopy(os.PathLike[str]):
+    """The path of a repaired COCO file, written when first asked for.
+
+    detectron2's `COCOEvaluator` reads `json_file` by itself, and misreads many ordinary files.
+    """
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._folder: tempfile.TemporaryDirectory[str] | None = None
+
+    def __fspath__(self) -> str:
+        if self._folder is None:
+            self._folder = tempfile.TemporaryDirectory()
+            write_json(Path(self._folder.name) / "clean.json", get_dataset(self.name).to_coco())
+        return str(Path(self._folder.name) / "clean.json")
+
+    def __str__(self) -> str:
+        return self.__fspath__()
+
+
+def register_dataset(name: str, read: Callable[[], CocoDataset], image_root: PathLike | None = None) -> None:
+    """Nothing is read until the data set is used. Then its labels and images are all checked."""
+
+    @cache
+    def load() -> CocoDataset:
+        dataset = read()
+        locate_images(dataset, image_root)
+        dataset.raise_problems()
+        MetadataCatalog.get(name).set(
+            thing_classes=dataset.class_names,
+            thing_dataset_id_to_contiguous_id={
+                category.id: index for index, category in enumerate(dataset.categories)
+            },
+        )
+        return dataset
+
+    DatasetCatalog.register(name, lambda: dataset_dicts(load()))
+    MetadataCatalog.get(name).set(evaluator_type="coco", json_file=CleanCopy(name))
+    _loaders[name] = load
+
+
+def register_coco(name: str, json_file: PathLike, image_root: PathLike | None = None) -> None:
+    """Like detectron2's `register_coco_instances`, through this plugin's reader.
+
+    Without `image_root`, images are looked for below the file's folder.
+    """
+    json_file = Path(json_file).absolute()
+    register_dataset(name, lambda: read_coco(json_file), image_root)
+
+
+def register_paths(names: Iterable[str], image_root: PathLike | None = None) -> None:
+    """Register the names that are paths of COCO files, and refuse names that nobody registered."""
+    for name in names:
+        is_ours = name in _loaders
+        if name in DatasetCatalog and not (is_ours and name.lower().endswith(".json")):
+            continue
+        if not name.lower().endswith(".json"):
+            raise InputError(f"no data set is registered as {name!r}; name a COCO file that ends in .json")
+        if is_ours:  # the file or the folder of images may have changed since
+            DatasetCatalog.remove(name)
+            MetadataCatalog.remove(name)
+        below_root = datasets_root() / name
+        register_coco(name, below_root if below_root.exists() else name, image_root or None)
+
+
+def dataset_dicts(dataset: CocoDataset) -> list[dict[str, Any]]:
+    """detectron2's standard records. `outlines` is extra: the annotations' shapes, with their holes."""
+    boxes, usable, records = dataset.outlines.boxes().tolist(), dataset.usable, []
+    order = dataset.objects_by_image()
+    for image, objects in zip(dataset.images, order, strict=True):
+        outlines = dataset.outlines.take(objects)
+        annotations = [
+            {
+                "bbox": boxes[index],
+                "bbox_mode": BoxMode.XYXY_ABS,
+                "category_id": int(dataset.class_index[index]),
+                "segmentation": [part.tolist() for part in outlines.polygons(row)],
+                "iscrowd": int(not usable[index]),
+                "has_mask": bool(dataset.has_mask[index]),
+            }
+            for row, index in enumerate(objects)
+        ]
+        size = {"height": image.height, "width": image.width}
+        records.append(
+            {
+                "file_name": str(image.path),
+                "image_id": image.id,
+                **size,
+                "annotations": annotations,
+                "outlines": outlines,
+            }
+        )
+    return records
+
+
+def get_dataset(name: str) -> CocoDataset:
+    """Any registered instance data set as checked records, whoever registered it."""
+    if name in _loaders:
+        return _loaders[name]()
+    if name not in DatasetCatalog:
+        raise InputError(
+            f"no data set is registered as {name!r}. A COCO file's name is its path below "
+            f"DETECTRON2_DATASETS, which is {datasets_root()}"
+        )
+    return _foreign_dataset(name, DatasetCatalog[name])
+
+
+@cache
+def _foreign_dataset(name: str, load: Callable[[], list[dict[str, Any]]]) -> CocoDataset:
+    try:
+        records, metadata = load(), MetadataCatalog.get(name)
+    except FileNotFoundError as error:
+        raise InputError(
+            f"data set {name}: {error.filename} is missing; is DETECTRON2_DATASETS set?"
+        ) from None
+    if not metadata.get("thing_classes"):
+        raise InputError(f"data set {name} has no `thing_classes` in its metadata")
+    ids = {index: id_ for id_, index in metadata.get("thing_dataset_id_to_contiguous_id", {}).items()}
+    images = [{**record, "id": record.get("image_id", record["file_name"])} for record in records]
+    annotations = [
+        {
+            "image_id": image["id"],
+            "category_id": ids.get(entry["category_id"], int(entry["category_id"])),
+            "segmentation": entry.get("segmentation"),
+            "bbox": list(BoxMode.convert(list(entry["bbox"]), entry["bbox_mode"], BoxMode.XYWH_ABS)),
+            "iscrowd": entry.get("iscrowd"),
+        }
+        for image in images
+        for entry in image.get("annotations", [])
+    ]
+    categories = [
+        {"id": ids.get(index, index), "name": text} for index, text in enumerate(metadata.thing_classes)
+    ]
+    dataset = coco_from_content(
+        {"images": images, "categories": categories, "annotations": annotations}, name
+    )
+    # Contiguous ids are what models predict, so the registered order and count of classes must stand.
+    dataset = dataset.with_categories([Category(entry["id"], entry["name"]) for entry in categories])
+    for image in dataset.images:
+        image.path = Path(image.file_name)
+    return dataset

@@ -1,0 +1,190 @@
+"""Data set records to model inputs: read, augment, then encode."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from detectron2.config import CfgNode, configurable
+from detectron2.data import detection_utils
+from detectron2.data import transforms as T
+from detectron2.structures import Boxes, BoxMode, Instances, Keypoints, PolygonMasks
+
+from eigencontour_d2.data.augmentations import PAD_COLOUR, training_augmentations
+from eigencontour_d2.data.targets import add_contour_targets
+from eigencontour_d2.readers.image_files import load_image
+from eigencontour_d2.readers.records import ImageRecord
+from eigencontour_d2.runtime.sizing import network_scale, scaled_image
+from eigencontour_d2.shapes.code import ShapeCode
+from eigencontour_d2.shapes.outlines import Outlines
+
+MIN_SIDE = 1.0  # pixels: a thinner remnant is ignored
+MIN_VISIBLE_SHARE = 0.1  # of an object's box, after cropping
+
+
+class ContourMapper:
+    """Gives `image` and, for training, `instances` and `ignored_boxes`. It serves stock models too."""
+
+    @configurable
+    def __init__(
+        self,
+        *,
+        is_train: bool = True,
+        augmentations: Sequence[T.Augmentation] = (),
+        image_format: str = "RGB",
+        sizes: tuple[int, int] = (0, 0),
+        code: ShapeCode | None = None,
+        class_names: Sequence[str] = (),
+        polygon_masks: bool = False,
+        hide_unlabelled: bool = False,
+        keypoint_flips: Sequence[int] | None = None,
+        cache_megabytes: int = 0,
+    ) -> None:
+        """
+        Args:
+            sizes: the short side and the longest side to scale images to first; in training, only down.
+            code: the model's own, to encode with. Without it the outlines go to the model, which encodes them.
+            class_names: to find each class's basis, if the code has several.
+            polygon_masks: also give `gt_masks`, for detectron2's mask heads.
+            hide_unlabelled: paint over objects with no mask, for models that do not read `ignored_boxes`.
+            keypoint_flips: each keypoint's index in a mirrored image, to give `gt_keypoints`.
+        """
+        self.is_train, self.augmentations = is_train, T.AugmentationList(list(augmentations))
+        self.channel_step = -1 if image_format == "BGR" else 1
+        self.sizes, self.code, self.keypoint_flips = sizes, code, keypoint_flips
+        self.basis_of_class = code.basis_indices(class_names) if code and code.classes else None
+        self.polygon_masks, self.hide_unlabelled = polygon_masks, hide_unlabelled
+        self.cache: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+        self.cache_room = cache_megabytes * 2**20
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode, is_train: bool = True) -> dict[str, Any]:
+        settings = {"is_train": is_train, "image_format": cfg.INPUT.FORMAT}
+        if not is_train:
+            return {**settings, "sizes": (cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.MAX_SIZE_TEST)}
+        is_one_stage = cfg.MODEL.META_ARCHITECTURE == "EigenContourDetector"
+        # Shrinking once, before the cache, spares each step the large original.
+        shrinks = cfg.INPUT.WINDOW and not cfg.INPUT.CROP.ENABLED
+        flips = (
+            detection_utils.create_keypoint_hflip_indices(cfg.DATASETS.TRAIN)
+            if cfg.MODEL.KEYPOINT_ON
+            else None
+        )
+        return {
+            **settings,
+            "augmentations": training_augmentations(cfg),
+            "sizes": (max(cfg.INPUT.MIN_SIZE_TRAIN), cfg.INPUT.MAX_SIZE_TRAIN) if shrinks else (0, 0),
+            "polygon_masks": not is_one_stage and cfg.MODEL.ROI_MASK_HEAD.NAME != "EigenContourMaskHead",
+            "hide_unlabelled": not is_one_stage,
+            "keypoint_flips": flips,
+            "cache_megabytes": cfg.DATALOADER.CACHE_MEGABYTES,
+        }
+
+    def _scaled_image(self, record: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
+        """The pixels, and the original's height and width."""
+        name = record["file_name"]
+        if name in self.cache:
+            return self.cache[name]
+        image = load_image(ImageRecord(0, name, record.get("width", 0), record.get("height", 0), Path(name)))
+        size = np.array(image.shape[:2])
+        scale = network_scale(*image.shape[:2], *self.sizes)
+        if scale < 1 or not self.is_train:
+            image = scaled_image(image, scale)
+        if image.nbytes <= self.cache_room:
+            self.cache[name], self.cache_room = (image, size), self.cache_room - image.nbytes
+        return image, size
+
+    def __call__(self, record: dict[str, Any]) -> dict[str, Any]:
+        image, (height, width) = self._scaled_image(record)
+        inputs = {key: value for key, value in record.items() if key not in ("annotations", "outlines")}
+        inputs.update(height=int(height), width=int(width))
+        if self.is_train:
+            image = self._add_targets(
+                inputs, record, image, T.ResizeTransform(height, width, *image.shape[:2])
+            )
+        inputs["image"] = torch.from_numpy(image.transpose(2, 0, 1)[:: self.channel_step].copy())
+        return inputs
+
+    def _add_targets(
+        self, inputs: dict[str, Any], record: dict[str, Any], image: np.ndarray, resize: T.Transform
+    ) -> np.ndarray:
+        annotations = record.get("annotations", [])
+        outlines, has_mask = _outlines(record)
+        outlines = outlines.with_vertices(resize.apply_coords(outlines.vertices.copy()))
+        is_object = has_mask & ~np.array([entry.get("iscrowd", 0) for entry in annotations], bool)
+        labels = None
+        if "sem_seg_file_name" in record:
+            labels = resize.apply_segmentation(
+                detection_utils.read_image(record["sem_seg_file_name"], "L").squeeze(2)
+            )
+        augmented = T.AugInput(image, boxes=outlines.boxes()[is_object], sem_seg=labels)
+        transforms = self.augmentations(augmented)
+        image, size = augmented.image, augmented.image.shape[:2]
+
+        whole = outlines.with_vertices(transforms.apply_coords(outlines.vertices))
+        outlines = whole.clipped(size[::-1])
+        boxes, whole_boxes = outlines.boxes(), whole.boxes()
+        sides, whole_sides = boxes[:, 2:] - boxes[:, :2], whole_boxes[:, 2:] - whole_boxes[:, :2]
+        is_uncut = (sides == whole_sides).all(axis=1) & (sides.min(axis=1) > 0)
+        is_enough = (sides.min(axis=1) >= MIN_SIDE) & (
+            sides.prod(axis=1) >= MIN_VISIBLE_SHARE * whole_sides.prod(axis=1)
+        )
+        kept = np.flatnonzero(is_object & (is_uncut | is_enough))
+        inputs["ignored_boxes"] = torch.from_numpy(np.delete(boxes, kept, axis=0)).float()
+        if self.hide_unlabelled and not has_mask.all():
+            image = _painted_over(image, boxes[~has_mask], boxes[kept])
+
+        outlines, annotations = outlines.take(kept), [annotations[index] for index in kept]
+        classes = np.array([entry["category_id"] for entry in annotations], np.int64)
+        instances = inputs["instances"] = Instances(size)
+        instances.gt_boxes, instances.gt_classes = (
+            Boxes(torch.from_numpy(boxes[kept])),
+            torch.from_numpy(classes),
+        )
+        instances.gt_outlines = outlines
+        if self.code is not None:
+            add_contour_targets(
+                instances,
+                outlines,
+                self.code,
+                None if self.basis_of_class is None else self.basis_of_class[classes],
+            )
+        if self.polygon_masks:
+            instances.gt_masks = PolygonMasks([outlines.polygons(index) for index in range(len(outlines))])
+        if self.keypoint_flips is not None:
+            moves = (T.TransformList([resize, transforms]), size, self.keypoint_flips)
+            points = [
+                detection_utils.transform_keypoint_annotations(entry["keypoints"], *moves)
+                for entry in annotations
+            ]
+            instances.gt_keypoints = Keypoints(np.reshape(points, (len(points), len(self.keypoint_flips), 3)))
+        if labels is not None:
+            inputs["sem_seg"] = torch.from_numpy(augmented.sem_seg.astype(np.int64))
+        return image
+
+
+def _outlines(record: dict[str, Any]) -> tuple[Outlines, np.ndarray]:
+    """Each annotation's shape, and whether it is a mask. One without a mask has its box as its shape."""
+    annotations = record.get("annotations", [])
+    has_mask = np.array(
+        [entry.get("has_mask", bool(entry.get("segmentation"))) for entry in annotations], bool
+    )
+    if "outlines" in record and len(record["outlines"]) == len(annotations):
+        return record["outlines"], has_mask
+
+    def box_polygon(entry: dict[str, Any]) -> list[list[float]]:
+        x0, y0, x1, y1 = BoxMode.convert(list(entry["bbox"]), entry["bbox_mode"], BoxMode.XYXY_ABS)
+        return [[x0, y0, x1, y0, x1, y1, x0, y1]]
+
+    return Outlines.from_segmentations(
+        entry.get("segmentation") or box_polygon(entry) for entry in annotations
+    ), has_mask
+
+
+def _painted_over(image: np.ndarray, hidden: np.ndarray, spared: np.ndarray) -> np.ndarray:
+    is_hidden = np.zeros(image.shape[:2], bool)
+    for boxes, value in ((hidden, True), (spared, False)):
+        for x0, y0, x1, y1 in boxes.round().astype(int):
+            is_hidden[y0:y1, x0:x1] = value
+    return np.where(is_hidden[..., None], np.array(PAD_COLOUR, image.dtype), image)

@@ -1,0 +1,73 @@
+"""The training data as models need it before their first step: to fit a basis and anchors."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+from detectron2.config import CfgNode
+from detectron2.data import DatasetCatalog
+from detectron2.utils import comm
+
+from eigencontour_d2.data.catalog import get_dataset
+from eigencontour_d2.errors import InputError
+from eigencontour_d2.readers.records import Category
+from eigencontour_d2.runtime.sizing import network_scale
+from eigencontour_d2.shapes.outlines import Outlines
+
+MAX_SHAPES = 200_000  # of each data set; more would not move the basis
+Result = TypeVar("Result")
+
+
+def on_first_rank(compute: Callable[[], Result]) -> Result:
+    """One process computes, so that all have the very same value."""
+    return comm.all_gather(compute() if comm.is_main_process() else None)[0]
+
+
+@dataclass
+class TrainingShapes:
+    datasets: Sequence[str]  # registered names
+    min_size: int = 0  # the network's input, as INPUT.MIN_SIZE_TEST and MAX_SIZE_TEST
+    max_size: int = 0
+    mirror: bool = True
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode) -> TrainingShapes:
+        mirror = cfg.INPUT.RANDOM_FLIP == "horizontal"
+        return cls(cfg.DATASETS.TRAIN, cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.MAX_SIZE_TEST, mirror)
+
+    def are_registered(self) -> bool:
+        return bool(self.datasets) and all(name in DatasetCatalog for name in self.datasets)
+
+    def categories(self) -> list[Category]:
+        if not self.datasets:
+            raise InputError("there is no training data; set DATASETS.TRAIN")
+        first, *others = map(get_dataset, self.datasets)
+        for other in others:
+            if other.class_names != first.class_names:
+                raise InputError(
+                    f"{first.source} and {other.source} must list the same classes in the same order"
+                )
+        if not any(dataset.usable.any() for dataset in (first, *others)):
+            raise InputError(f"{first.source} has no objects with masks to learn from")
+        return first.categories
+
+    def sample(self) -> tuple[Outlines, list[str]]:
+        """Outlines at the size that the network sees them, and their class names."""
+        batches, names = [], []
+        for dataset in map(get_dataset, self.datasets):
+            chosen = np.flatnonzero(dataset.usable)
+            chosen = chosen[:: len(chosen) // MAX_SHAPES + 1]
+            scales = [
+                network_scale(image.height, image.width, self.min_size, self.max_size)
+                for image in dataset.images
+            ]
+            outlines = dataset.outlines.take(chosen)
+            vertex_scales = np.repeat(
+                np.array(scales)[dataset.image_index[chosen]], np.diff(outlines.vertex_offsets)
+            )
+            batches.append(outlines.with_vertices(outlines.vertices * vertex_scales[:, None]))
+            names += [dataset.categories[index].name for index in dataset.class_index[chosen]]
+        return Outlines.concatenate(batches), names

@@ -1,0 +1,91 @@
+"""Hooks for a schedule that may be measured in minutes."""
+
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from detectron2.engine import HookBase
+from detectron2.utils import comm
+from tqdm import tqdm
+
+from eigencontour_d2.data.training_shapes import on_first_rank
+
+
+class Schedule(HookBase):
+    """Steps a scheduler of `steps` steps. With `minutes`, the clock says how far along it is."""
+
+    def __init__(self, scheduler: Any, steps: int, minutes: float) -> None:
+        self.scheduler, self.steps, self.seconds = scheduler, steps, 60 * minutes
+        self.elapsed = 0.0  # in steps alone: not in set-up, saving or evaluation
+        self.progress = 0.0
+
+    def before_step(self) -> None:
+        self.scheduler.last_epoch = (
+            int(self.progress * self.steps) if self.seconds else self.trainer.iter
+        ) - 1
+        self.scheduler.step()
+        self.trainer.storage.put_scalar("lr", self.scheduler.get_last_lr()[0], smoothing_hint=False)
+        self.started = time.perf_counter()
+
+    def after_step(self) -> None:
+        trainer, duration = self.trainer, time.perf_counter() - self.started
+        trainer.storage.put_scalar("time", duration)
+        if trainer.iter > trainer.start_iter:  # the first step compiles and warms up
+            self.elapsed += duration
+        self.progress = (trainer.iter + 1) / self.steps
+        if self.seconds:
+            self.progress = on_first_rank(lambda: min(self.elapsed / self.seconds, 1))
+            # Other hooks know the last step by `max_iter`.
+            trainer.max_iter = trainer.iter + 1 if self.progress == 1 else sys.maxsize
+
+    def state_dict(self) -> dict[str, float]:
+        return {"elapsed": self.elapsed}
+
+    def load_state_dict(self, state: dict[str, float]) -> None:
+        self.elapsed = state["elapsed"]
+        self.progress = (
+            min(self.elapsed / self.seconds, 1) if self.seconds else (self.trainer.iter + 1) / self.steps
+        )
+
+
+class ProgressBar(HookBase):
+    def __init__(self, schedule: Schedule) -> None:
+        self.schedule = schedule
+
+    def before_train(self) -> None:
+        self.bar = tqdm(
+            desc="training",
+            total=1000,
+            initial=int(1000 * self.schedule.progress),
+            bar_format="{l_bar}{bar}| {elapsed}<{remaining}{postfix}",
+            mininterval=0.5 if sys.stderr.isatty() else 10,
+            miniters=1,
+            disable=not comm.is_main_process(),
+        )
+
+    def after_step(self) -> None:
+        loss = self.trainer.storage.history("total_loss").median(20)
+        self.bar.set_postfix_str(f"step {self.trainer.iter + 1}, loss {loss:.2f}", refresh=False)
+        self.bar.update(int(1000 * self.schedule.progress) - self.bar.n)
+
+    def after_train(self) -> None:
+        self.bar.close()
+
+
+class Checkpoints(HookBase):
+    """Saves every `period` steps and at the end. With `kept`, older periodic ones are removed."""
+
+    def __init__(self, period: int, kept: int) -> None:
+        self.period, self.kept = period, kept
+
+    def after_step(self) -> None:
+        step, checkpointer = self.trainer.iter, self.trainer.checkpointer
+        is_last = step + 1 >= self.trainer.max_iter
+        if is_last or (self.period > 0 and (step + 1) % self.period == 0):
+            checkpointer.save("model_final" if is_last else f"model_{step:07d}", iteration=step)
+            if self.kept:
+                for path in sorted(Path(checkpointer.save_dir).glob(f"model_{'[0-9]' * 7}.pth"))[
+                    : -self.kept
+                ]:
+                    path.unlink()

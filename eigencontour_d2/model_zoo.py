@@ -1,0 +1,67 @@
+"""The shipped configs, by name."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import yaml
+from detectron2.config import CfgNode, get_cfg
+
+from eigencontour_d2.config import add_eigencontour_config
+from eigencontour_d2.errors import InputError
+from eigencontour_d2.files import PathLike
+
+_PACKAGE = Path(__file__).parent
+# Inside the package in a wheel, and beside it in a clone.
+CONFIG_ROOT = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+
+
+def config_names() -> list[str]:
+    files = (path.relative_to(CONFIG_ROOT) for path in CONFIG_ROOT.rglob("*.yaml"))
+    return sorted(path.with_suffix("").as_posix() for path in files if not path.name.startswith("Base-"))
+
+
+def config_file(name: PathLike) -> Path:
+    """A config's file, from a path or from a shipped name such as `default` or `COCO/paper`."""
+    for path in (Path(name), CONFIG_ROOT / name, CONFIG_ROOT / f"{name}.yaml"):
+        if path.suffix in (".yaml", ".yml") and path.is_file():
+            return path
+    raise InputError(
+        f"there is no config {str(name)!r}. Name a .yaml file, or one of: {', '.join(config_names())}"
+    )
+
+
+def base_config() -> CfgNode:
+    cfg = get_cfg()
+    add_eigencontour_config(cfg)
+    return cfg
+
+
+def get_config(name: PathLike = "default", overrides: Sequence[Any] = ()) -> CfgNode:
+    """A config by name or path, with `overrides` as KEY VALUE pairs. No config file can run code."""
+    cfg, path = base_config(), config_file(name)
+    try:
+        cfg.merge_from_file(str(path), allow_unsafe=False)
+    except (AssertionError, KeyError, ValueError, TypeError, AttributeError, yaml.YAMLError) as error:
+        raise InputError(f"{path}: {' '.join(str(error).split())}") from None
+    override(cfg, overrides)
+    return cfg
+
+
+def override(cfg: CfgNode, pairs: Sequence[Any]) -> None:
+    if len(pairs) % 2:
+        raise InputError(
+            f"config overrides come as KEY VALUE pairs, but these do not: {' '.join(map(str, pairs))}"
+        )
+    for key, value in zip(pairs[::2], pairs[1::2], strict=True):
+        # yacs refuses `5` for a float key.
+        spellings = [value, f"{value}.0"] if str(value).isdecimal() else [value]
+        errors = []
+        for spelling in spellings:
+            try:
+                cfg.merge_from_list([key, spelling])
+                break
+            except (AssertionError, KeyError, ValueError, TypeError) as error:
+                errors.append(error)
+        else:
+            raise InputError(f"cannot set {key} to {value}: {errors[0]}")

@@ -1,0 +1,118 @@
+"""Any timm model as a detectron2 backbone."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from detectron2.config import CfgNode, configurable
+from detectron2.layers import ShapeSpec
+from detectron2.modeling import BACKBONE_REGISTRY, Backbone
+from torch.nn import functional as F
+
+from eigencontour_d2.errors import InputError
+
+STRIDES = {"res2": 4, "res3": 8, "res4": 16, "res5": 32}
+# Transformers take images of any size only when asked, and each family is asked in its own way.
+ANY_SIZE_OPTIONS: tuple[dict[str, bool], ...] = ({"dynamic_img_size": True}, {"strict_img_size": False}, {})
+
+
+def _feature_network(name: str, pretrained: bool) -> Any:
+    import timm  # slow to import, and not every model needs it
+
+    if not name.startswith(("hf-hub:", "local-dir:")) and not timm.is_model(name):
+        raise InputError(f"timm has no model {name!r}; `timm.list_models(pretrained=True)` lists the names")
+    fixed_size = getattr(timm.get_pretrained_cfg(name), "fixed_input_size", False)
+    for options in ANY_SIZE_OPTIONS if fixed_size else ({},):
+        try:
+            return timm.create_model(name, features_only=True, pretrained=pretrained, **options)
+        except TypeError:
+            continue
+        except Exception as error:  # the hub client's errors share no narrower base
+            advice = (
+                " Without a network, set MODEL.TIMM.PRETRAINED False, or give MODEL.WEIGHTS." * pretrained
+            )
+            raise InputError(f"cannot load timm's {name}: {str(error).splitlines()[0]}{advice}") from None
+    raise InputError(f"timm's {name} does not offer feature maps")
+
+
+@BACKBONE_REGISTRY.register()
+class TimmBackbone(Backbone):
+    """Gives `res2` to `res5`. A stride that the model lacks, as a plain ViT does, is resampled."""
+
+    @configurable
+    def __init__(
+        self,
+        *,
+        name: str,
+        pretrained: bool = True,
+        freeze_at: int = 0,
+        pixel_mean: Sequence[float],
+        pixel_std: Sequence[float],
+        bgr: bool = False,
+    ) -> None:
+        """`pixel_mean`, `pixel_std` and `bgr` describe the input, which is converted to what the weights expect.
+
+        `freeze_at` freezes the layers up to stride 2 ** `freeze_at`.
+        """
+        super().__init__()
+        self.network = _feature_network(name, pretrained)
+        self.bgr = bgr
+        self.channels_last = getattr(self.network, "output_fmt", "NCHW") == "NHWC"
+        mean, std = (torch.tensor(list(values)[:: -1 if bgr else 1]) for values in (pixel_mean, pixel_std))
+        own_mean, own_std = (255 * torch.tensor(self.network.pretrained_cfg[key]) for key in ("mean", "std"))
+        self.register_buffer("scale", (std / own_std).view(-1, 1, 1), persistent=False)
+        self.register_buffer("shift", ((mean - own_mean) / own_std).view(-1, 1, 1), persistent=False)
+        self.converts = bgr or not (torch.allclose(mean, own_mean) and torch.allclose(std, own_std))
+
+        self.reductions = self.network.feature_info.reduction()
+        self.sources = {  # the deepest of the maps whose stride is nearest
+            name: max(
+                enumerate(self.reductions), key=lambda item: (-abs(math.log2(item[1] / stride)), item[0])
+            )[0]
+            for name, stride in STRIDES.items()
+        }
+        channels = self.network.feature_info.channels()
+        self._out_features = list(STRIDES)
+        self._out_feature_strides = STRIDES
+        self._out_feature_channels = {name: channels[index] for name, index in self.sources.items()}
+        self._freeze(2**freeze_at)
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode, input_shape: ShapeSpec) -> dict[str, Any]:
+        has_weights = cfg.MODEL.TIMM.PRETRAINED or cfg.MODEL.WEIGHTS
+        return {
+            "name": cfg.MODEL.TIMM.NAME,
+            # A .pkl file is one of detectron2's own ResNets, which holds nothing for this network.
+            "pretrained": cfg.MODEL.TIMM.PRETRAINED
+            and (not cfg.MODEL.WEIGHTS or cfg.MODEL.WEIGHTS.endswith(".pkl")),
+            "freeze_at": cfg.MODEL.BACKBONE.FREEZE_AT if has_weights else 0,
+            "pixel_mean": cfg.MODEL.PIXEL_MEAN,
+            "pixel_std": cfg.MODEL.PIXEL_STD,
+            "bgr": cfg.INPUT.FORMAT == "BGR",
+        }
+
+    def _freeze(self, stride: int) -> None:
+        """timm's families name their stages differently, so ask autograd what the early maps depend on."""
+        early = [index for index, reduction in enumerate(self.reductions) if reduction <= stride]
+        if not early:
+            return
+        parameters = list(self.network.parameters())
+        with torch.enable_grad():
+            features = self.network.eval()(torch.zeros(1, 3, 64, 64))[early[-1]]
+            gradients = torch.autograd.grad(features.sum(), parameters, allow_unused=True)
+        for parameter, gradient in zip(parameters, gradients, strict=True):
+            parameter.requires_grad_(gradient is None)
+        self.network.train()
+
+    def forward(self, images: torch.Tensor) -> dict[str, torch.Tensor]:
+        if self.converts:
+            images = (images.flip(1) if self.bgr else images) * self.scale + self.shift
+        maps, outputs = self.network(images), {}
+        for name, index in self.sources.items():
+            features = maps[index].permute(0, 3, 1, 2) if self.channels_last else maps[index]
+            if self.reductions[index] != STRIDES[name]:
+                size = [side // STRIDES[name] for side in images.shape[-2:]]
+                features = F.interpolate(features, size, mode="bilinear")
+            outputs[name] = features
+        return outputs

@@ -1,0 +1,189 @@
+"""The one-stage eigencontour detector."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from detectron2.config import CfgNode, configurable
+from detectron2.modeling import META_ARCH_REGISTRY, Backbone, build_backbone, detector_postprocess
+from detectron2.structures import Boxes, ImageList, Instances
+from torch import Tensor, nn
+from torchvision.ops import nms
+
+from eigencontour_d2.data.training_shapes import TrainingShapes
+from eigencontour_d2.errors import InputError
+from eigencontour_d2.modeling.anchor_head import AnchorHead
+from eigencontour_d2.modeling.decoder import ContourDecoder, Guesses
+from eigencontour_d2.modeling.dense_head import Candidates, DenseHead, inside_boxes, pick
+from eigencontour_d2.modeling.point_head import PointHead
+
+HEADS = {"AnchorHead": AnchorHead, "PointHead": PointHead}
+CANDIDATES_PER_DETECTION = 20  # how many enter NMS, for each that may leave it
+
+
+@META_ARCH_REGISTRY.register()
+class EigenContourDetector(nn.Module):
+    """A dense head regresses boxes, classes, centres and coefficients; a decoder makes the contours."""
+
+    pixel_mean: Tensor
+    pixel_std: Tensor
+
+    @configurable
+    def __init__(
+        self,
+        *,
+        backbone: Backbone,
+        head: DenseHead,
+        decoder: ContourDecoder,
+        in_features: Sequence[str],
+        ray_feature: str | None = None,
+        pixel_mean: Sequence[float],
+        pixel_std: Sequence[float],
+        score_threshold: float = 0.05,
+        nms_threshold: float = 0.6,
+        max_detections: int = 100,
+    ) -> None:
+        super().__init__()
+        self.backbone, self.head, self.decoder = backbone, head, decoder
+        self.in_features, self.ray_feature = list(in_features), ray_feature
+        self.score_threshold, self.nms_threshold, self.max_detections = (
+            score_threshold,
+            nms_threshold,
+            max_detections,
+        )
+        self.register_buffer("pixel_mean", torch.tensor(list(pixel_mean)).view(-1, 1, 1), persistent=False)
+        self.register_buffer("pixel_std", torch.tensor(list(pixel_std)).view(-1, 1, 1), persistent=False)
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
+        yolo = cfg.MODEL.YOLO
+        if cfg.MODEL.ROI_HEADS.NUM_CLASSES <= 0:
+            cfg = cfg.clone()
+            cfg.defrost()
+            cfg.MODEL.ROI_HEADS.NUM_CLASSES = _class_count(cfg)
+        if yolo.HEAD not in HEADS:
+            raise InputError(f"MODEL.YOLO.HEAD is {yolo.HEAD!r}; choose from {', '.join(HEADS)}")
+        backbone = build_backbone(cfg)
+        shapes = backbone.output_shape()
+        ray_feature = yolo.RAY_FEATURE if cfg.MODEL.CONTOURS.RAY_STEP.ENABLED else None
+        if missing := {*yolo.IN_FEATURES, ray_feature} - {None, *shapes}:
+            raise InputError(f"MODEL.YOLO asks for {missing}, but the backbone gives {', '.join(shapes)}")
+        decoder = ContourDecoder(cfg, shapes.get(ray_feature), len(cfg.MODEL.PIXEL_MEAN))
+        input_shapes = [shapes[name] for name in yolo.IN_FEATURES]
+        return {
+            "backbone": backbone,
+            "head": HEADS[yolo.HEAD](cfg, input_shapes=input_shapes, contour_size=decoder.output_size),
+            "decoder": decoder,
+            "in_features": yolo.IN_FEATURES,
+            "ray_feature": ray_feature,
+            "pixel_mean": cfg.MODEL.PIXEL_MEAN,
+            "pixel_std": cfg.MODEL.PIXEL_STD,
+            "score_threshold": yolo.SCORE_THRESH_TEST,
+            "nms_threshold": yolo.NMS_THRESH_TEST,
+            "max_detections": cfg.TEST.DETECTIONS_PER_IMAGE,
+        }
+
+    @property
+    def device(self) -> torch.device:
+        return self.pixel_mean.device
+
+    def forward(self, batched_inputs: list[dict[str, Any]]) -> Any:
+        """Losses in training, and otherwise an `{"instances": Instances}` for each image.
+
+        Beside detectron2's usual keys, an input may hold `ignored_boxes`: (n, 4) regions, such as
+        crowds, that are not learned as background.
+        """
+        normalised = [
+            (entry["image"].to(self.device) - self.pixel_mean) / self.pixel_std for entry in batched_inputs
+        ]
+        images = ImageList.from_tensors(normalised, self.backbone.size_divisibility)
+        if self.training:
+            return self._losses(images.tensor, batched_inputs)
+        limits = torch.tensor([(width, height) for height, width in images.image_sizes], device=self.device)
+        guesses, scores = self.detect(images.tensor, limits)
+        fields = (values.split(guesses.counts) for values in (guesses.boxes, scores, guesses.classes))
+        results = [
+            Instances(size, pred_boxes=Boxes(boxes), scores=scores, pred_classes=classes)
+            for size, boxes, scores, classes in zip(images.image_sizes, *fields, strict=True)
+        ]
+        self.decoder.add_predictions(guesses, results)
+        outputs = []
+        for instances, entry in zip(results, batched_inputs, strict=True):
+            height, width = instances.image_size
+            instances = instances[instances.scores.argsort(descending=True)]
+            outputs.append(
+                {
+                    "instances": detector_postprocess(
+                        instances, entry.get("height", height), entry.get("width", width)
+                    )
+                }
+            )
+        return outputs
+
+    def _look(self, images: Tensor) -> tuple[Candidates, Tensor | None, Tensor | None]:
+        """The candidates, and the features and pixels for the ray step."""
+        features = self.backbone(images.contiguous(memory_format=torch.channels_last))
+        candidates = self.head([features[name] for name in self.in_features])
+        if self.ray_feature is None:
+            return candidates, None, None
+        # Some of detectron2's configs leave pixels unscaled.
+        return candidates, features[self.ray_feature], images * (self.pixel_std / 58)
+
+    def _losses(self, images: Tensor, batched_inputs: list[dict[str, Any]]) -> dict[str, Tensor]:
+        targets = [entry["instances"].to(self.device) for entry in batched_inputs]
+        self.decoder.add_targets(targets)
+        self.head.prepare()
+        candidates, features, pixels = self._look(images)
+        regions = (entry.get("ignored_boxes", torch.zeros(0, 4)).to(self.device) for entry in batched_inputs)
+        ignored = torch.stack([inside_boxes(candidates.points, boxes).any(dim=0) for boxes in regions])
+        losses, positives = self.head.losses(candidates, targets, ignored)
+
+        matched = [instances[found.objects] for instances, found in zip(targets, positives, strict=True)]
+        classes, weights = (
+            torch.cat([each.gt_classes for each in matched]),
+            torch.cat([each.weights for each in positives]),
+        )
+        boxes, outputs = pick(candidates.boxes, positives), pick(candidates.contours, positives)
+        guesses = Guesses(list(map(len, matched)), boxes, classes, outputs, features, pixels)
+        return losses | self.decoder.losses(guesses, matched, weights / weights.sum().clamp(min=1))
+
+    def detect(self, images: Tensor, limits: Tensor) -> tuple[Guesses, Tensor]:
+        """What survives NMS, and its scores, for normalised and padded images of `limits` (width, height)."""
+        candidates, features, pixels = self._look(images)
+        found = []
+        for index in range(len(images)):
+            boxes = candidates.boxes[index].clamp(min=0).minimum(limits[index].repeat(2).float())
+            rows, classes, scores = self._select(boxes, self.head.scores(candidates.logits[index]))
+            found.append((boxes[rows], classes, candidates.contours[index][rows], scores))
+        boxes, classes, outputs, scores = map(torch.cat, zip(*found, strict=True))
+        return Guesses(
+            [each[0].shape[0] for each in found], boxes, classes, outputs, features, pixels
+        ), scores
+
+    def _select(self, boxes: Tensor, scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The candidate, class and score of each of one image's detections."""
+        has_area = (boxes[:, 2:] - boxes[:, :2]).amin(dim=1, keepdim=True) > 0.1
+        rows, classes = ((scores > self.score_threshold) & has_area).nonzero().unbind(1)
+        best = scores[rows, classes].argsort(descending=True)[
+            : CANDIDATES_PER_DETECTION * self.max_detections
+        ]
+        rows, classes = rows[best], classes[best]
+        apart = boxes[rows] + classes[:, None] * (
+            boxes.max() + 1
+        )  # so that classes do not suppress each other
+        kept = nms(apart, scores[rows, classes], self.nms_threshold)[: self.max_detections]
+        return rows[kept], classes[kept], scores[rows[kept], classes[kept]]
+
+
+def _class_count(cfg: CfgNode) -> int:
+    """From the data if the config names any that is here, or else from the weights."""
+    from eigencontour_d2.engine.checkpoints import read_checkpoint
+
+    shapes = TrainingShapes.from_config(cfg)
+    if shapes.are_registered():
+        return len(shapes.categories())
+    if cfg.MODEL.WEIGHTS and (categories := read_checkpoint(cfg.MODEL.WEIGHTS).categories):
+        return len(categories)
+    raise InputError(
+        "the class count is unknown; set DATASETS.TRAIN to a registered data set, or MODEL.WEIGHTS"
+    )

@@ -1,0 +1,89 @@
+"""Contours in and out of `Instances`.
+
+Ground truth: `gt_outlines`, `gt_centres` (K, 2) and `gt_coefficients` (K, M), all at the input's scale.
+Predictions: `pred_contours` (K, N, 2) and `pred_coefficients` (K, M) in box units, because detectron2
+rescales boxes and masks but no other field.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import torch
+from detectron2.structures import BitMasks, Boxes, Instances, ROIMasks
+from torch import Tensor
+
+from eigencontour_d2.errors import InputError
+from eigencontour_d2.runtime.predictions import Predictions
+from eigencontour_d2.shapes.outlines import Outlines
+from eigencontour_d2.shapes.polygons import mask_polygons
+from eigencontour_d2.shapes.rle import bitmap_to_rle, polygons_to_rles, rles_to_bitmaps
+
+
+def in_image(relative: Tensor, boxes: Tensor) -> Tensor:
+    """(K, N, 2) points in pixels, from shares of their boxes."""
+    return boxes[:, None, :2] + relative * (boxes[:, None, 2:] - boxes[:, None, :2])
+
+
+def contours(instances: Instances) -> Tensor:
+    """(K, N, 2) polygons in the coordinates of `instances.image_size`.
+
+    For a model that predicts bitmaps, each is the outer outline of its mask's largest part.
+    """
+    if instances.has("pred_contours"):
+        polygons = in_image(instances.pred_contours, instances.pred_boxes.tensor)
+        return polygons.clamp(min=0).minimum(polygons.new_tensor(instances.image_size[::-1]))
+    if instances.has("pred_masks"):
+        return torch.from_numpy(
+            mask_polygons(Outlines.from_bitmaps(instances.pred_masks.cpu().numpy()))
+        ).float()
+    raise InputError("these instances have neither contours nor masks")
+
+
+def to_predictions(instances: Instances) -> Predictions:
+    """Any detectron2 model's output, as arrays."""
+    instances = instances.to("cpu")
+    result = Predictions(
+        *instances.image_size,
+        boxes=instances.pred_boxes.tensor.float().numpy(),
+        scores=instances.scores.float().numpy(),
+        classes=instances.pred_classes.numpy(),
+    )
+    if instances.has("pred_contours"):
+        result.polygons, result.coefficients = (
+            contours(instances).numpy(),
+            instances.pred_coefficients.numpy(),
+        )
+    elif instances.has("pred_masks"):
+        result.masks = [bitmap_to_rle(bitmap) for bitmap in instances.pred_masks.numpy()]
+    return result
+
+
+def true_outlines(instances: Instances) -> Outlines:
+    """From this plugin's mapper, or from the masks of detectron2's."""
+    if instances.has("gt_outlines"):
+        return instances.gt_outlines
+    if len(instances) == 0:
+        return Outlines.from_segmentations([])
+    if not instances.has("gt_masks"):
+        raise InputError("contours are learned from masks; set MODEL.MASK_ON True")
+    if isinstance(instances.gt_masks, BitMasks):
+        return Outlines.from_bitmaps(instances.gt_masks.tensor.cpu().numpy())
+    return Outlines.from_segmentations(instances.gt_masks.polygons)
+
+
+class ContourMasks(ROIMasks):
+    """Contours in box units, which detectron2's post-processing rasterises at the output's size."""
+
+    def to(self, device: torch.device) -> ContourMasks:
+        return ContourMasks(self.tensor.to(device))
+
+    def __getitem__(self, item: Any) -> ContourMasks:
+        return ContourMasks(self.tensor[item])
+
+    def to_bitmasks(self, boxes: Boxes | Tensor, height: int, width: int, threshold: float = 0.5) -> BitMasks:
+        polygons = in_image(self.tensor, boxes.tensor if isinstance(boxes, Boxes) else boxes)
+        polygons = np.clip(polygons.detach().cpu().numpy(), 0, (width, height))
+        bitmaps = rles_to_bitmaps(polygons_to_rles(polygons, height, width), height, width)
+        return BitMasks(torch.from_numpy(bitmaps).to(self.device))

@@ -1,0 +1,128 @@
+"""An anchor-free head: each object is learned by the few cells that already predict it best."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from detectron2.config import CfgNode, configurable
+from detectron2.layers import ShapeSpec
+from detectron2.structures import Instances
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torchvision.ops import box_iou
+
+from eigencontour_d2.errors import InputError
+from eigencontour_d2.modeling.dense_head import (
+    PRIOR_LOGIT,
+    Candidates,
+    DenseHead,
+    Positives,
+    as_rows,
+    box_loss,
+    cell_points,
+    inside_boxes,
+)
+from eigencontour_d2.modeling.layers import conv_block, output_conv
+
+CELLS_PER_OBJECT = 8
+# A cell's fitness is score ** SCORE_POWER x IoU ** IOU_POWER, as in TOOD (Feng et al. 2021).
+SCORE_POWER, IOU_POWER = 0.5, 4
+BOX_WEIGHT = 2.5
+
+
+@torch.no_grad()
+def assign(points: Tensor, boxes: Tensor, scores: Tensor, true_boxes: Tensor, classes: Tensor) -> Positives:
+    """One image's positives. A weight is also the score to learn: at best, the object's best IoU."""
+    if len(true_boxes) == 0:
+        return Positives(classes, classes, scores.new_zeros(0))
+    # An object smaller than a cell still gets the cells next to it.
+    middles, reach = (true_boxes[:, :2] + true_boxes[:, 2:]) / 2, points[:, 2].min() * 0.75
+    regions = torch.cat(
+        [true_boxes[:, :2].minimum(middles - reach), true_boxes[:, 2:].maximum(middles + reach)], 1
+    )
+    ious = box_iou(true_boxes, boxes).nan_to_num().clamp(1e-3, 1)
+    fitness = (
+        scores[:, classes].T.clamp(min=1e-6) ** SCORE_POWER * ious**IOU_POWER * inside_boxes(points, regions)
+    )
+    best = fitness.topk(min(CELLS_PER_OBJECT, len(points)), dim=1)
+    wanted = torch.zeros_like(fitness).scatter_(1, best.indices, (best.values > 0).to(fitness))
+    claims, objects = (wanted * ious).max(dim=0)
+    cells = claims.nonzero()[:, 0]
+    objects, fitness = objects[cells], fitness[objects[cells], cells]
+    best_fitness, best_iou = (
+        values.new_zeros(len(classes)).scatter_reduce_(0, objects, values, "amax")[objects]
+        for values in (fitness, claims[cells])
+    )
+    # The floor keeps an object in the loss while no box fits it yet.
+    return Positives(cells, objects, fitness / best_fitness * best_iou.clamp(min=0.2))
+
+
+class PointHead(DenseHead):
+    @configurable
+    def __init__(self, *, input_shapes: Sequence[ShapeSpec], num_classes: int, contour_size: int) -> None:
+        super().__init__()
+        channels = input_shapes[0].channels
+        if any(shape.channels != channels for shape in input_shapes):
+            raise InputError("PointHead shares its weights over levels, so they need the same channel count")
+        self.strides = [shape.stride for shape in input_shapes]
+        self.class_towers, self.shape_towers = (
+            nn.ModuleList(nn.Sequential(conv_block(channels, channels)) for _ in input_shapes)
+            for _ in range(2)
+        )
+        for towers in (self.class_towers, self.shape_towers):  # each level keeps a batch norm of its own
+            first = towers.get_submodule("0.0.0")
+            for tower in towers:
+                tower.get_submodule("0.0").weight = first.weight
+        self.classify, self.regress = (
+            output_conv(channels, num_classes),
+            output_conv(channels, 4 + contour_size),
+        )
+        nn.init.constant_(self.classify.get_parameter("bias"), PRIOR_LOGIT)
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
+        return {"num_classes": cfg.MODEL.ROI_HEADS.NUM_CLASSES}
+
+    def forward(self, features: Sequence[Tensor]) -> Candidates:
+        points = torch.cat(
+            [cell_points(maps, stride) for maps, stride in zip(features, self.strides, strict=True)]
+        )
+        logits, outputs = (
+            torch.cat(
+                [
+                    as_rows(last(tower(maps)), last.out_channels)
+                    for tower, maps in zip(towers, features, strict=True)
+                ],
+                1,
+            )
+            for towers, last in ((self.class_towers, self.classify), (self.shape_towers, self.regress))
+        )
+        # A side may lie up to half a cell behind the point, so that a cell beside a tiny object can find it.
+        sides = (2.5 * outputs[..., :4].clamp(max=6).exp() - 0.5) * points[:, 2:]
+        boxes = torch.cat([points[:, :2] - sides[..., :2], points[:, :2] + sides[..., 2:]], dim=2)
+        return Candidates(points, boxes, logits, outputs[..., 4:])
+
+    def scores(self, logits: Tensor) -> Tensor:
+        return logits.sigmoid()
+
+    def losses(
+        self, candidates: Candidates, targets: Sequence[Instances], ignored: Tensor
+    ) -> tuple[dict[str, Tensor], list[Positives]]:
+        points, boxes, logits, _ = candidates
+        scores = logits.detach().sigmoid()
+        wanted, counted, positives = torch.zeros_like(scores), ~ignored, []
+        for image, instances in enumerate(targets):
+            found = assign(
+                points, boxes[image], scores[image], instances.gt_boxes.tensor, instances.gt_classes
+            )
+            wanted[image, found.candidates, instances.gt_classes[found.objects]] = found.weights
+            counted[image, found.candidates] = True
+            positives.append(found)
+        # Quality focal loss (Li et al. 2020).
+        entropy = F.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
+        class_loss = (entropy * (logits.sigmoid() - wanted).square() * counted[..., None]).sum()
+        total = wanted.sum().clamp(min=len(targets))
+        return {
+            "loss_cls": 2 * class_loss / total,
+            "loss_box": BOX_WEIGHT * box_loss(boxes, positives, targets) / total,
+        }, positives

@@ -1,0 +1,191 @@
+"""The ray step: look along rays from a detection's centre, and end each where the object does.
+
+K detections, R rays, S samples a ray, C channels. Radii are in the units of the caller's frames.
+"""
+
+from typing import Any, NamedTuple
+
+import torch
+from detectron2.config import CfgNode, configurable
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from eigencontour_d2.errors import InputError
+from eigencontour_d2.modeling.layers import output_conv
+from eigencontour_d2.shapes.outlines import Outlines
+from eigencontour_d2.shapes.rays import inside_samples, ray_directions
+
+BOX_MARGIN = 1.35  # rays run on to the edge of the box grown by this factor
+DILATIONS = (1, 2, 1)  # of the convolutions, along the angle
+PRIOR_SLOPE = 0.7  # logits for each sample's distance inside the coarse contour
+MAX_SAMPLES = 64
+
+
+class Rays(NamedTuple):
+    """Where to look, for the detections of all images in turn."""
+
+    counts: list[int]  # detections in each image
+    boxes: Tensor  # (K, 4) in pixels
+    centres: Tensor  # (K, 2) in pixels, inside the boxes
+    frames: Tensor  # (K, 2) pixels for each unit of radius
+    radii: Tensor  # (K, R) of the coarse contour
+
+
+def resampling_matrix(count: int, new_count: int) -> Tensor:
+    """(count, new_count): linear interpolation round the circle."""
+    gaps = (torch.arange(count)[:, None] - torch.arange(new_count) * count / new_count).abs()
+    return (1 - torch.minimum(gaps, count - gaps)).clamp(min=0)
+
+
+def ray_ends(logits: Tensor) -> Tensor:
+    """(K, R) lengths, in samples, that take in the most expected object area for the background."""
+    distances = torch.arange(logits.shape[2], device=logits.device) + 0.5
+    kept = F.pad(((logits.sigmoid() - 0.5) * distances).cumsum(2), (1, 0)).argmax(2, keepdim=True)
+    # The edge lies between the last sample kept and the next, where the logit crosses 0.
+    padded = F.pad(logits, (1, 1))
+    inner, outer = padded.gather(2, kept).clamp(min=0), (-padded.gather(2, kept + 1)).clamp(min=0)
+    return (kept - 0.5 + inner / (inner + outer + 1e-6)).squeeze(2).clamp(min=0)
+
+
+class RayStep(nn.Module):
+    directions: Tensor
+    wrapped: Tensor
+    distances: Tensor
+
+    @configurable
+    def __init__(
+        self,
+        *,
+        in_channels: int,
+        stride: int,
+        image_channels: int = 0,
+        rays: int = 48,
+        samples: int = 16,
+        channels: int = 32,
+        positives_per_image: int = 12,
+    ) -> None:
+        """`in_channels` and `stride` describe the feature map. With `image_channels`, pixels are sampled too."""
+        super().__init__()
+        if not 2 <= samples <= MAX_SAMPLES or rays < 8:
+            raise InputError(f"the ray step needs 8 or more RAYS, and from 2 to {MAX_SAMPLES} SAMPLES")
+        self.stride, self.positives_per_image = stride, positives_per_image
+        self.narrow = nn.Conv2d(in_channels, channels, 1)
+        self.hints = nn.Linear(4 + image_channels, channels)
+        self.context = nn.Linear(channels, 2 * channels)
+        self.convs = nn.ModuleList(
+            nn.Conv2d(channels, channels, 3, padding=(0, 1), dilation=(dilation, 1)) for dilation in DILATIONS
+        )
+        self.inside = output_conv(channels, 1)
+        self.quality = nn.Sequential(nn.Linear(2 * channels + 2, 64), nn.ReLU(), nn.Linear(64, 1))
+        directions = torch.tensor(ray_directions(rays), dtype=torch.float32)
+        self.register_buffer("directions", directions, persistent=False)
+        # Repeating a few rays at both ends makes the unpadded convolutions circular.
+        self.register_buffer(
+            "wrapped", torch.arange(-sum(DILATIONS), rays + sum(DILATIONS)) % rays, persistent=False
+        )
+        self.register_buffer("distances", torch.arange(samples) + 0.5, persistent=False)
+
+    @classmethod
+    def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
+        step = cfg.MODEL.CONTOURS.RAY_STEP
+        return {
+            "rays": step.RAYS,
+            "samples": step.SAMPLES,
+            "channels": step.CHANNELS,
+            "positives_per_image": step.POSITIVES_PER_IMAGE,
+        }
+
+    def _box_exits(self, rays: Rays, margin: float) -> Tensor:
+        """(K, R) radii at which the rays leave the box, grown about its middle by `margin`."""
+        middles, halves = (
+            (rays.boxes[:, 2:] + rays.boxes[:, :2]) / 2,
+            (rays.boxes[:, 2:] - rays.boxes[:, :2]) / 2,
+        )
+        room = margin * halves[:, None] + (middles - rays.centres)[:, None] * self.directions.sign()
+        return (room.clamp(min=1e-3) / (self.directions.abs() * rays.frames[:, None]).clamp(min=1e-9)).amin(2)
+
+    def _sample(self, maps: Tensor, stride: int, points: Tensor, counts: list[int]) -> Tensor:
+        """(K, R, S, C) values at (K, R, S, 2) points in pixels."""
+        extent = (
+            torch.stack([torch.as_tensor(maps.shape[3]), torch.as_tensor(maps.shape[2])]).to(points) * stride
+        )
+        grids = (points * (2 / extent) - 1).flatten(1, 2)
+        per_image = zip(
+            maps.float().split(1), [grids] if len(counts) == 1 else grids.split(counts), strict=True
+        )
+        values = [
+            F.grid_sample(map_, grid[None], align_corners=False)[0].permute(1, 2, 0)
+            for map_, grid in per_image
+        ]
+        return torch.cat(values).unflatten(1, (len(self.wrapped), len(self.distances)))
+
+    def _look(self, features: Tensor, images: Tensor | None, rays: Rays) -> tuple[Tensor, Tensor, Tensor]:
+        """(K, R, S) inside logits, (K, R) lengths of one sample, and (K,) logits of the contour's IoU."""
+        steps = self._box_exits(rays, BOX_MARGIN) / len(self.distances)
+        strides = (steps[..., None] * self.directions * rays.frames[:, None])[:, self.wrapped]
+        points = rays.centres[:, None, None] + strides[:, :, None] * self.distances[:, None]
+        in_contour, in_box = (
+            (radii / steps)[:, self.wrapped, None] - self.distances
+            for radii in (rays.radii, self._box_exits(rays, 1.0))
+        )
+        spacing = (strides.norm(dim=2, keepdim=True) + 0.1).log().expand_as(in_box)
+        distance = (self.distances / len(self.distances)).expand_as(in_box)
+        hints = torch.stack([(in_contour / 3).tanh(), (in_box / 2).tanh(), spacing, distance], dim=3)
+        if images is not None:
+            hints = torch.cat([hints, self._sample(images, 1, points, rays.counts)], dim=3)
+        hidden = self._sample(self.narrow(features), self.stride, points, rays.counts)
+
+        # What the object looks like near its centre tells it from a neighbour of the same class.
+        gain, bias = self.context(hidden[:, :, : len(self.distances) // 3].mean(dim=(1, 2)))[
+            :, None, None
+        ].chunk(2, 3)
+        hints = self.hints(hints)
+        hidden = torch.addcmul(hints + bias, hidden.to(hints.dtype), 1 + gain).permute(0, 3, 1, 2)
+        for conv in self.convs:
+            hidden = F.relu(conv(hidden), inplace=True)
+        prior = PRIOR_SLOPE * in_contour[:, sum(DILATIONS) : -sum(DILATIONS)].clamp(-4, 4)
+        logits = 4 * self.inside(hidden)[:, 0].float() + prior
+
+        inside = logits.detach().sigmoid()
+        weights = inside * self.distances
+        area = weights.sum(dim=(1, 2))[:, None] + 1e-3
+        cells = hidden.permute(0, 2, 3, 1).flatten(1, 2)
+        pools = torch.stack(
+            [weights.flatten(1) / area, torch.full_like(weights.flatten(1), 1 / cells.shape[1])], 1
+        )
+        doubt = (weights * (1 - inside)).sum(dim=(1, 2))[:, None] / area
+        summary = [(pools.to(cells.dtype) @ cells).flatten(1), 8 * doubt, spacing.mean(dim=(1, 2))[:, None]]
+        return logits, steps, self.quality(torch.cat(summary, dim=1))[:, 0].float()
+
+    def forward(self, features: Tensor, images: Tensor | None, rays: Rays) -> tuple[Tensor, Tensor]:
+        """(K, R) corrected radii, and (K,) estimates of each contour's IoU with its object."""
+        logits, steps, quality = self._look(features, images, rays)
+        return ray_ends(logits) * steps, quality.sigmoid()
+
+    def losses(
+        self, features: Tensor, images: Tensor | None, rays: Rays, outlines: Outlines
+    ) -> dict[str, Tensor]:
+        """`outlines` holds each detection's true shape."""
+        logits, steps, quality = self._look(features, images, rays)
+        samples = len(self.distances)
+        # Twice as far as the step looks, so that what it cannot reach still lowers the IoU.
+        geometry = (values.cpu().numpy() for values in (rays.centres, rays.frames, steps))
+        truth = torch.from_numpy(inside_samples(outlines, *geometry, min(2 * samples, MAX_SAMPLES))).to(
+            logits
+        )
+        areas = steps[..., None] ** 2 * (torch.arange(truth.shape[2], device=truth.device) + 0.5)
+        true_area = (truth * areas).sum(dim=(1, 2))
+        truth, areas = truth[..., :samples], areas[..., :samples]
+
+        def iou(inside: Tensor) -> Tensor:
+            shared = (inside * truth * areas).sum(dim=(1, 2))
+            return shared / ((inside * areas).sum(dim=(1, 2)) + true_area - shared).clamp(min=1e-9)
+
+        entropy = F.binary_cross_entropy_with_logits(logits, truth, reduction="none")
+        entropy = (entropy * areas).sum(dim=(1, 2)) / areas.sum(dim=(1, 2))
+        reached = iou((self.distances < ray_ends(logits.detach())[..., None]).to(logits))
+        count = max(len(logits), 1)
+        return {
+            "loss_ray": (4 * entropy + 1 - iou(logits.sigmoid())).sum() / count,
+            "loss_quality": F.binary_cross_entropy_with_logits(quality, reached, reduction="sum") / count,
+        }
