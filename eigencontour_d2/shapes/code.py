@@ -137,7 +137,8 @@ class ShapeCode:
 
         def encode_chunk(chunk: slice) -> Encoded:
             boxes, centres, radii = self.rule.profiles(outlines[chunk], self.rays)
-            return Encoded(boxes, centres, transform(radii, self.projections, _part(which, chunk)))
+            own = None if which is None else which[chunk]
+            return Encoded(boxes, centres, _by_basis(transform, radii, self.projections, own))
 
         return Encoded(*map(np.concatenate, zip(*map_chunks(encode_chunk, len(outlines)), strict=True)))
 
@@ -150,7 +151,7 @@ class ShapeCode:
         centres, coefficients = np.empty((len(boxes), 2)), np.empty((len(boxes), self.dim), np.float32)
         for index in np.unique(which):
             members = np.flatnonzero(which == index)
-            shapes = outlines if len(members) == len(boxes) else outlines[members]
+            shapes = outlines if len(members) == len(boxes) else outlines.take(members)
             centres[members], coefficients[members] = self._encoders[index].encode(shapes)
         return Encoded(boxes, boxes[:, :2] + centres * (boxes[:, 2:] - boxes[:, :2]), coefficients)
 
@@ -162,7 +163,7 @@ class ShapeCode:
         which: np.ndarray | None = None,
     ) -> np.ndarray:
         """(S, N, 2) polygons in pixels."""
-        radii = reconstruct(coefficients, self.bases, which)
+        radii = _by_basis(reconstruct, coefficients, self.bases, which)
         return self.rule.polygons(boxes, centres, radii, ray_directions(self.rays))
 
     def to_arrays(self) -> dict[str, Any]:
@@ -191,5 +192,13 @@ class ShapeCode:
         return cls.from_arrays(load_archive(path, ["basis", "codes"], FORMAT_VERSION), path)
 
 
-def _part(which: np.ndarray | None, chunk: slice) -> np.ndarray | None:
-    return None if which is None else which[chunk]
+def _by_basis(
+    product: Callable[..., np.ndarray], rows: np.ndarray, matrices: np.ndarray, which: np.ndarray | None
+) -> np.ndarray:
+    """`product(rows, matrices, which)`, without the copy of a matrix for each row that it would make."""
+    result = product(rows, matrices, None)
+    if which is not None and len(matrices) > 1:
+        for index in np.setdiff1d(which, 0):
+            members = np.equal(which, index)
+            result[members] = product(rows[members], matrices[index, None], None)
+    return result

@@ -13,20 +13,30 @@ from eigencontour_d2.shapes.centres import mass_centres
 from eigencontour_d2.shapes.outlines import Outlines
 
 
+class Effort(NamedTuple):
+    """How closely a candidate centre is judged."""
+
+    rays_a_coefficient: float
+    ascent: Ascent
+
+
+GLANCE = Effort(3, Ascent(2, 0.05, 0.025))
+ROUGH = Effort(4.5, Ascent(4, 0.03, 0.015))
+CLOSE = Effort(9, Ascent(6, 0.03, 0.012, momentum=0.8))
+FINAL = Effort(np.inf, Ascent(16, 0.015, 0.004, rate=1.5, momentum=0.9))
+LEAST_DIM = 15  # a basis with fewer coefficients gets as many rays as this
+
+
 class Search(NamedTuple):
-    seeds: int  # places tried besides the centre of mass
-    beams: tuple[int, ...]  # how many of the best go on to each step uphill
+    seeds: int  # places that get a glance, besides the centre of mass
+    steps: tuple[tuple[int, Effort], ...]  # how many of the best take each step uphill
 
 
-ENCODING, FITTING = Search(10, (4, 3, 2, 1, 1, 1)), Search(4, (2, 1, 1))
-SEED_SPREAD = 0.35
-FIRST_STEP, STEP_DECAY = 0.07, 0.72
+ENCODING = Search(18, ((6, ROUGH), (5, ROUGH), (3, ROUGH), (3, CLOSE), (2, CLOSE), *[(1, CLOSE)] * 3))
+FITTING = Search(4, ((2, ROUGH), (1, ROUGH), (1, ROUGH)))
+SEED_SPREAD = 0.4
+FIRST_STEP, STEP_DECAY = 0.055, 0.78
 MARGIN = 0.01  # of the box, which a centre keeps from its sides
-# Rays a coefficient, and the fit, with which seeds and steps are judged.
-SEED_RAYS, SEED_FIT = 3, Ascent(2, 0.05, 0.025)
-STEP_RAYS, STEP_FIT = 6, Ascent(6, 0.04, 0.015)
-LEAST_RAYS = 45
-FINAL_FIT = Ascent(20, 0.03, 0.005, rate=2, momentum=0.85)
 CHUNK = 256  # shapes whose rays stay in the processor's cache
 
 REFIT = Ascent(20, 0.04, 0.015, rate=2, momentum=0.8)
@@ -42,40 +52,65 @@ def in_unit_boxes(outlines: Outlines) -> Outlines:
     return outlines.with_vertices((outlines.vertices - boxes[:, :2]) / np.where(sizes > 0, sizes, 1))
 
 
+class Candidates(NamedTuple):
+    centres: np.ndarray  # (C, S, 2)
+    ious: np.ndarray  # (C, S)
+    uphill: np.ndarray  # (C, S, 2) unit vectors
+    coefficients: np.ndarray  # (C, S, M)
+    corrections: np.ndarray  # (C, S, M) what the fit added to the projection; they suit a nearby centre too
+
+    def best(self, count: int) -> "Candidates":
+        kept = np.argsort(-self.ious, axis=0, kind="stable")[:count], np.arange(self.ious.shape[1])
+        return Candidates(*(field[kept] for field in self))
+
+
 class CompactEncoder:
     """Finds the centres and coefficients with which the (M, N) `rows` cover shapes best."""
 
     def __init__(self, rows: np.ndarray, search: Search = ENCODING) -> None:
-        self.search = search
-        self.basis = Basis.of(rows, rows.shape[1])
-        self.seed_basis = Basis.of(rows, max(SEED_RAYS * len(rows), LEAST_RAYS))
-        self.step_basis = Basis.of(rows, max(STEP_RAYS * len(rows), 2 * LEAST_RAYS))
+        self.search, self.rows = search, rows
+        self._bases: dict[Effort, Basis] = {}
+
+    def basis(self, effort: Effort) -> Basis:
+        if effort not in self._bases:
+            rays = effort.rays_a_coefficient * max(len(self.rows), LEAST_DIM)
+            self._bases[effort] = Basis.of(self.rows, int(min(rays, self.rows.shape[1])))
+        return self._bases[effort]
 
     def encode(self, outlines: Outlines) -> tuple[np.ndarray, np.ndarray]:
         """(S, 2) centres, as shares of their boxes' sides, and (S, M) coefficients."""
-
-        def encode_chunk(chunk: slice) -> tuple[np.ndarray, np.ndarray]:
-            shapes = in_unit_boxes(outlines[chunk])
-            centres = self.centres(shapes)
-            return centres, RayView(shapes, centres, self.basis.rows.shape[1]).fit(self.basis, FINAL_FIT)
-
-        centres, coefficients = zip(*map_chunks(encode_chunk, len(outlines), CHUNK), strict=True)
+        chunks = map_chunks(lambda chunk: self._encode(in_unit_boxes(outlines[chunk])), len(outlines), CHUNK)
+        centres, coefficients = zip(*chunks, strict=True)
         return np.concatenate(centres), np.concatenate(coefficients)
 
-    def centres(self, shapes: Outlines) -> np.ndarray:
-        """For shapes in unit boxes: try seeds, and walk the best of them uphill."""
+    def _encode(self, shapes: Outlines) -> tuple[np.ndarray, np.ndarray]:
         seeds = np.repeat(_sunflower(self.search.seeds)[:, None], len(shapes), axis=1)
-        places = best = np.concatenate([mass_centres(shapes)[None], seeds]).clip(MARGIN, 1 - MARGIN)
-        scores, uphill = _judge(shapes, places, self.seed_basis, SEED_FIT)
-        every = np.arange(len(shapes))
-        for step, beam in enumerate(self.search.beams):
-            kept = np.argsort(-scores, axis=0, kind="stable")[:beam], every
-            places = (places[kept] + FIRST_STEP * STEP_DECAY**step * uphill[kept]).clip(MARGIN, 1 - MARGIN)
-            found, uphill = _judge(shapes, places, self.step_basis, STEP_FIT)
-            record = scores[kept] if step else -1  # few rays flatter a seed, so its score does not stand
-            best = np.where((found > record)[..., None], places, best[kept])
-            scores = np.maximum(found, record)
-        return best[scores.argmax(axis=0), every]
+        centres = np.concatenate([mass_centres(shapes)[None], seeds])
+        walkers = self._judge(shapes, centres, np.zeros((len(centres), 1, 1), np.float32), GLANCE)
+        # Few rays flatter a centre, so only those judged with the last effort can win.
+        finalists = []
+        for step, (count, effort) in enumerate(self.search.steps):
+            walkers = walkers.best(count)
+            centres = walkers.centres + FIRST_STEP * STEP_DECAY**step * walkers.uphill
+            walkers = self._judge(shapes, centres, walkers.corrections, effort)
+            if effort == self.search.steps[-1][1]:
+                finalists.append(walkers)
+        winner = Candidates(*map(np.concatenate, zip(*finalists, strict=True))).best(1)
+        winner = self._judge(shapes, winner.centres, winner.corrections, FINAL)
+        return winner.centres[0], winner.coefficients[0]
+
+    def _judge(
+        self, shapes: Outlines, places: np.ndarray, corrections: np.ndarray, effort: Effort
+    ) -> Candidates:
+        basis, found = self.basis(effort), []
+        for centres, correction in zip(places.clip(MARGIN, 1 - MARGIN), corrections, strict=True):
+            view = RayView(shapes, centres, len(basis.vectors))
+            projection = basis.project(view.best_radii)
+            coefficients = view.fit(basis, effort.ascent, projection + correction.T)
+            radii = basis.radii(coefficients)
+            iou, uphill = np.divide(*view.overlaps(radii)), view.uphill(radii, effort.ascent.last_blur)
+            found.append((centres, iou, uphill, coefficients.T, (coefficients - projection).T))
+        return Candidates(*map(np.array, zip(*found, strict=True)))
 
 
 def _sunflower(count: int) -> np.ndarray:
@@ -83,19 +118,6 @@ def _sunflower(count: int) -> np.ndarray:
     index = np.arange(count)
     points = SEED_SPREAD * np.sqrt((index + 0.5) / count) * np.exp(1j * np.pi * (3 - np.sqrt(5)) * index)
     return 0.5 + np.stack([points.real, points.imag], axis=1)
-
-
-def _judge(
-    shapes: Outlines, places: np.ndarray, basis: Basis, ascent: Ascent
-) -> tuple[np.ndarray, np.ndarray]:
-    """The (C, S) IoU that a quick fit reaches from each place, and the (C, S, 2) unit steps uphill."""
-    scores, uphill = np.empty(places.shape[:2]), np.empty(places.shape)
-    for index, centres in enumerate(places):
-        view = RayView(shapes, centres, basis.rows.shape[1])
-        radii = view.fit(basis, ascent) @ basis.rows
-        scores[index] = np.divide(*view.overlaps(radii))
-        uphill[index] = view.centre_slopes(radii, ascent.last_blur)
-    return scores, uphill / (np.linalg.norm(uphill, axis=2, keepdims=True) + 1e-12)
 
 
 def refitted_gram(outlines: Outlines, rows: np.ndarray, rounds: int) -> np.ndarray:
@@ -107,25 +129,26 @@ def refitted_gram(outlines: Outlines, rows: np.ndarray, rounds: int) -> np.ndarr
     for size in [ROUND_SHAPES] * (rounds - 1) + [LAST_ROUND_SHAPES]:
         # Memory goes with shapes x rays, so many rays mean fewer shapes.
         size = min(len(outlines), size, size * 360 // rows.shape[1])
-        sample = outlines[np.sort(random.choice(len(outlines), size, replace=False))]
+        sample = outlines.take(np.sort(random.choice(len(outlines), size, replace=False)))
         rows, coefficients = _refit_once(in_unit_boxes(sample), rows)
-    return rows.T @ (coefficients.T.astype(np.float64) @ coefficients) @ rows
+    return rows.T @ (coefficients.astype(np.float64) @ coefficients.T) @ rows
 
 
 def _refit_once(shapes: Outlines, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Find the centres, then climb in the basis and the (M, S) coefficients together."""
     encoder = CompactEncoder(rows, FITTING)
-    centres = map_chunks(lambda chunk: encoder.centres(shapes[chunk]), len(shapes), CHUNK)
-    view = RayView(shapes, np.concatenate(list(centres)), rows.shape[1])
-    rows, projection = encoder.basis
-    coefficients = view.fit(encoder.basis, STEP_FIT)
+    centres, encoded = encoder.encode(shapes)
+    view, coefficients = RayView(shapes, centres, rows.shape[1]), encoded.T.copy()
+    vectors, projection = encoder.basis(FINAL)
     # Area over union is IoU, so every shape counts alike; a sliver is not allowed to rule.
-    weights = 1 / view.overlaps(coefficients @ rows)[1].clip(min=0.05)[:, None]
+    weights = 1 / view.overlaps(vectors @ coefficients)[1].clip(min=0.05)
     rate = REFIT.rate / (1 + (HALF_RATE_SHAPES * len(rows) / len(shapes)) ** 2)
-    row_velocity, velocity = np.zeros_like(rows), np.zeros_like(coefficients)
+    drift, velocity = np.zeros_like(vectors), np.zeros_like(coefficients)
     for blur in REFIT.blurs():
-        slopes, weighted = view.slopes(coefficients @ rows, blur), (coefficients * weights).T
-        spread = np.linalg.pinv(weighted @ coefficients, 1e-6, hermitian=True)
-        row_velocity = REFIT.momentum * row_velocity + rate * blur * spread @ (weighted @ slopes)
-        velocity = REFIT.momentum * velocity + blur * (slopes @ projection)
-        rows, coefficients = rows + row_velocity, coefficients + velocity
-    return rows, coefficients
+        slopes, weighted = view.slopes(vectors @ coefficients, blur), (coefficients * weights).T
+        # The weighted least-squares change of the basis that would move the radii along their slopes.
+        change = slopes @ weighted @ np.linalg.pinv(coefficients @ weighted, 1e-6, hermitian=True)
+        drift = REFIT.momentum * drift + rate * blur * change
+        velocity = REFIT.momentum * velocity + blur * (projection @ slopes)
+        vectors, coefficients = vectors + drift, coefficients + velocity
+    return vectors.T, coefficients

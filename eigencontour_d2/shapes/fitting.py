@@ -1,5 +1,6 @@
 """Learning a basis from outlines."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
@@ -52,35 +53,42 @@ def fit_code(
     *,
     rays: int = 360,
     classes: Sequence[str] | None = None,
+    least_shapes: int = MIN_SHAPES_PER_COEFFICIENT,
 ) -> ShapeCode:
     """Learn `dim` eigencontours.
 
-    With `classes`, the class name of each shape, every class that has enough shapes also gets a
-    basis of its own.
+    With `classes`, the class name of each shape, every class that has `least_shapes` for each
+    coefficient also gets a basis of its own.
     """
     rule = rule_named(code)
     if not MIN_RAYS <= rays <= MAX_RAYS:
         raise InputError(f"the ray count must be from {MIN_RAYS} to {MAX_RAYS:,}, not {rays:,}")
     if not 1 <= dim <= rays:
         raise InputError(f"the number of coefficients must be from 1 to the ray count ({rays}), not {dim}")
+    if classes is not None and len(classes) != len(outlines):
+        raise InputError(f"there are {len(outlines):,} shapes but {len(classes):,} class names")
     universal = gram_matrix(outlines, rule, rays)
     if not universal.any():
         raise InputError("there are no shapes with any area to fit a basis on")
     if rule.searched:
         start = eigencontours(universal, dim, smoothing=SMOOTH_START_SHAPES / len(outlines))
         universal = refitted_gram(outlines, start, REFIT_ROUNDS)
-    bases, owners = [eigencontours(universal, dim)], []
-    if classes is not None:
-        names, members, counts = np.unique(np.asarray(classes), return_inverse=True, return_counts=True)
-        for index in np.flatnonzero(counts >= MIN_SHAPES_PER_COEFFICIENT * dim):
-            shapes = outlines[members == index]
-            gram = (
-                refitted_gram(shapes, bases[0], CLASS_REFIT_ROUNDS)
-                if rule.searched
-                else gram_matrix(shapes, rule, rays)
-            )
-            bases.append(eigencontours(gram, dim))
-            owners.append(str(names[index]))
+    rows = eigencontours(universal, dim)
+
+    def fit_class(members: np.ndarray) -> np.ndarray:
+        shapes = outlines.take(members)
+        gram = (
+            refitted_gram(shapes, rows, CLASS_REFIT_ROUNDS)
+            if rule.searched
+            else gram_matrix(shapes, rule, rays)
+        )
+        return eigencontours(gram, dim).astype(np.float32)
+
+    groups: dict[str, list[int]] = defaultdict(list)
+    for index, name in enumerate(() if classes is None else classes):
+        groups[str(name)].append(index)
+    owners = sorted(name for name, members in groups.items() if len(members) >= least_shapes * dim)
+    bases = [rows, *(fit_class(np.array(groups[name])) for name in owners)]
     return ShapeCode(code, np.array(bases, np.float32), tuple(owners))
 
 
@@ -118,5 +126,8 @@ def fit_detector_code(
         outlines = Outlines.concatenate([outlines, outlines.mirrored()])
         classes = None if classes is None else [*classes, *classes]
     if dim is None:
-        dim = choose_dim(outlines, fit_code(outlines, min(MAX_AUTO_DIM, rays), code, rays=rays))
-    return fit_code(outlines, dim, code, rays=rays, classes=classes)
+        # The first few vectors of a `compact` basis are not the best few, so `default` stands in for it.
+        nested = "default" if rule_named(code).searched else code
+        dim = choose_dim(outlines, fit_code(outlines, min(MAX_AUTO_DIM, rays), nested, rays=rays))
+    least_shapes = MIN_SHAPES_PER_COEFFICIENT * (1 + mirror)  # a mirror image is no new shape
+    return fit_code(outlines, dim, code, rays=rays, classes=classes, least_shapes=least_shapes)

@@ -46,7 +46,7 @@ def best_area_radii(outlines: Outlines, centres: np.ndarray, frames: np.ndarray,
 
 
 def ray_borders(outlines: Outlines, centres: np.ndarray, frames: np.ndarray, count: int) -> np.ndarray:
-    """(BORDERS, shapes, count) distances at which rays leave and enter the shape, farthest first, then 0.
+    """(BORDERS, count, shapes) distances at which rays leave and enter the shape, farthest first, then 0.
 
     A ray with more borders loses its smallest stretches and gaps.
     """
@@ -199,7 +199,7 @@ def _borders(
     frames: np.ndarray,
     directions: np.ndarray,
 ) -> np.ndarray:
-    borders = np.zeros((BORDERS, len(centres), directions.shape[1]), np.float32)
+    borders = np.zeros((BORDERS, directions.shape[1], len(centres)), np.float32)
     found = np.zeros(BORDERS + 2, np.float32)
     for shape in range(len(centres)):
         first = shape_offsets[shape]
@@ -209,7 +209,7 @@ def _borders(
         entered_on = np.full(len(offsets), -1, np.int32)
         for ray, index in enumerate(heads):
             if index >= 0 and links[index] < 0:
-                borders[0, shape, ray] = distances[index]
+                borders[0, ray, shape] = distances[index]
                 continue
             depth = size = 0
             while index >= 0:
@@ -228,7 +228,7 @@ def _borders(
                     _drop_smallest_stretch(found)
                     size = BORDERS
             for border in range(size):
-                borders[border, shape, ray] = found[border]
+                borders[border, ray, shape] = found[border]
     return borders
 
 

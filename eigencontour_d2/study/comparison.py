@@ -24,7 +24,7 @@ def mean_scores(specimens: Specimens, score: Callable[[Specimens], Any]) -> np.n
     """The mean over shapes of a batch's (..., 4, shapes) scores. All but IoU come out in percent."""
     sums = specimens.map_batches(lambda batch: np.sum(score(batch), axis=-1))
     batches = -(-len(specimens) // BATCH)
-    total = np.sum(list(tqdm(sums, "scoring", batches, delay=5, leave=False)), axis=0)
+    total = np.sum(list(tqdm(sums, "scoring", batches, delay=5, leave=False, disable=None)), axis=0)
     return total / len(specimens) * (100, 100, 100, 1)
 
 

@@ -47,7 +47,7 @@ def _on_canvas(outlines: Outlines) -> tuple[Outlines, np.ndarray]:
     """The stretched shapes that their star hulls fit well, and which they are."""
     unit = in_unit_boxes(outlines)
     stretched = unit.with_vertices(unit.vertices * CANVAS)
-    sectors = (ray_borders(stretched, _canvas_centres(stretched), PIXELS, RAYS) ** 2).sum(axis=2)
+    sectors = (ray_borders(stretched, _canvas_centres(stretched), PIXELS, RAYS) ** 2).sum(axis=1)
     # The hull holds the whole shape, so their IoU is the ratio of their areas.
     kept = sectors[::2].sum(axis=0) - sectors[1::2].sum(axis=0) > LEAST_STAR_IOU * sectors[0]
     return stretched[kept], kept
