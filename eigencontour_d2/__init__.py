@@ -23,7 +23,7 @@ _HOMES = {
     "contours": "modeling.instances",
     "ContourEvaluator": "evaluation.contour_evaluator",
     "ContourTrainer": "engine.trainer",
-    "Predictor": "engine.predictor",
+    "load_predictor": "runtime.predicting",
 }
 __all__ = list(_HOMES)
 

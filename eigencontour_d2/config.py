@@ -17,6 +17,7 @@ def add_eigencontour_config(cfg: CfgNode) -> None:
         return
     if not torch.cuda.is_available():
         cfg.MODEL.DEVICE = "cpu"
+    import_module("eigencontour_d2.modeling.grouping").add_grouping_config(cfg)
 
     # The shape code, for both heads. The class count is MODEL.ROI_HEADS.NUM_CLASSES.
     contours = cfg.MODEL.CONTOURS = CfgNode()
@@ -59,6 +60,7 @@ def add_eigencontour_config(cfg: CfgNode) -> None:
     cfg.DATASETS.IMAGE_ROOT = ""  # for data sets named by a .json path; by default beside the file
     cfg.INPUT.FROM_DATA = False  # derive the sizes, flips and detection limit that are left as shipped
     cfg.INPUT.WINDOW = 0  # the side of the square that training cuts from a scaled image; 0 for none
+    cfg.INPUT.NATIVE_SIZE = 0  # the training images' usual short side, which `predict --tile` uses
     cfg.INPUT.COLOUR_JITTER = 0.0
     cfg.DATALOADER.CACHE_MEGABYTES = 0  # of decoded training images, in each loading process
     cfg.SOLVER.MINUTES = 0.0  # above 0, the schedule of MAX_ITER steps is stretched to this time
@@ -66,6 +68,7 @@ def add_eigencontour_config(cfg: CfgNode) -> None:
     cfg.SOLVER.ADAMW = CfgNode()
     cfg.SOLVER.ADAMW.ENABLED = False
     cfg.SOLVER.ADAMW.LR_FACTOR = 0.1  # times BASE_LR, which stays right for detectron2's SGD
+    cfg.SOLVER.ADAMW.BOTTOM_UP_FACTOR = 1.0  # times that again, for the pretrained network under the neck
     cfg.SOLVER.ADAMW.WEIGHT_DECAY = 0.05
     cfg.SOLVER.CHECKPOINTS_KEPT = 0  # beside the final one; 0 keeps all
     cfg.TEST.MAX_DETS = 100  # scored for each image and class; 100 is COCO's rule

@@ -3,10 +3,11 @@
 import sys
 from collections.abc import Callable
 
-DETECTRON2_HELP = (
-    "this needs detectron2, which is not on PyPI. Run `conda install -c conda-forge detectron2`, "
-    "or `make env` in a clone of this project"
-)
+HOW_TO_INSTALL = {
+    "detectron2": "it is not on PyPI: run `conda install -c conda-forge detectron2`, or `make env` in a clone",
+    "onnx": "run `pip install onnx`",
+    "onnxruntime": "run `pip install onnxruntime`",
+}
 
 
 class InputError(ValueError):
@@ -23,8 +24,8 @@ def exit_status(job: Callable[[], int | None]) -> int:
     except (InputError, OSError) as error:
         message = str(error)
     except ModuleNotFoundError as error:
-        if error.name != "detectron2":
+        if error.name not in HOW_TO_INSTALL:
             raise
-        message = DETECTRON2_HELP
+        message = f"this needs {error.name}; {HOW_TO_INSTALL[error.name]}"
     print(f"error: {message}", file=sys.stderr)
     return 2

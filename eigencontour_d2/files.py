@@ -101,9 +101,18 @@ def csv_cell(value: Any) -> Any:
     return f"'{value}" if is_formula else value
 
 
+@contextmanager
+def csv_writer(path: PathLike) -> Iterator[Callable[[Iterable[Sequence[Any]]], None]]:
+    with (
+        replacing(path) as scratch,
+        scratch.open("w", newline="", encoding="utf-8", errors="replace") as stream,
+    ):
+        yield lambda rows: csv.writer(stream).writerows([csv_cell(value) for value in row] for row in rows)
+
+
 def write_csv(path: PathLike, rows: Iterable[Sequence[Any]]) -> None:
-    with replacing(path) as scratch, scratch.open("w", newline="", encoding="utf-8") as stream:
-        csv.writer(stream).writerows([csv_cell(value) for value in row] for row in rows)
+    with csv_writer(path) as add_rows:
+        add_rows(rows)
 
 
 def safe_name(text: str) -> str:

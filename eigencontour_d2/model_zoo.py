@@ -1,5 +1,7 @@
 """The shipped configs, by name."""
 
+import io
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -14,6 +16,23 @@ from eigencontour_d2.files import PathLike
 _PACKAGE = Path(__file__).parent
 # Inside the package in a wheel, and beside it in a clone.
 CONFIG_ROOT = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+
+
+# The one piece of Python in detectron2's own configs: RetinaNet's anchor sizes.
+_RETINANET_SIZES = re.compile(
+    r'!!python/object/apply:eval \["\[\[x, x \* 2\*\*\(1\.0/3\), x \* 2\*\*\(2\.0/3\) \] for x in \[([\d, ]+)\]\]"\]'
+)
+
+
+class _ConfigReader(CfgNode):
+    """Spells out those sizes, so that stock configs load with evaluation turned off."""
+
+    @classmethod
+    def _open_cfg(cls, filename: str) -> io.StringIO:
+        def spelled_out(match: re.Match[str]) -> str:
+            return str([[int(size) * 2 ** (step / 3) for step in range(3)] for size in match[1].split(",")])
+
+        return io.StringIO(_RETINANET_SIZES.sub(spelled_out, Path(filename).read_text(encoding="utf-8-sig")))
 
 
 def config_names() -> list[str]:
@@ -39,13 +58,13 @@ def base_config() -> CfgNode:
 
 def get_config(name: PathLike = "default", overrides: Sequence[Any] = ()) -> CfgNode:
     """A config by name or path, with `overrides` as KEY VALUE pairs. No config file can run code."""
-    cfg, path = base_config(), config_file(name)
+    cfg, path = _ConfigReader(base_config()), config_file(name)
     try:
         cfg.merge_from_file(str(path), allow_unsafe=False)
     except (AssertionError, KeyError, ValueError, TypeError, AttributeError, yaml.YAMLError) as error:
         raise InputError(f"{path}: {' '.join(str(error).split())}") from None
     override(cfg, overrides)
-    return cfg
+    return CfgNode(cfg)
 
 
 def override(cfg: CfgNode, pairs: Sequence[Any]) -> None:

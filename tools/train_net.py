@@ -9,10 +9,13 @@ from eigencontour_d2.errors import exit_status
 
 def main(args: Namespace) -> None:
     from eigencontour_d2.engine import jobs
+    from eigencontour_d2.engine.grouping import run_grouping
     from eigencontour_d2.model_zoo import get_config
 
     cfg = get_config(args.config_file or "default", args.opts)
-    if args.eval_only:
+    if cfg.MODEL.META_ARCHITECTURE == "ContourGroupingClassifier":
+        run_grouping(cfg, eval_only=args.eval_only, resume=args.resume)
+    elif args.eval_only:
         jobs.evaluate(cfg, args.resume)
     else:
         jobs.train(cfg, args.resume, verbose=True)

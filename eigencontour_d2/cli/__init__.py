@@ -20,7 +20,10 @@ COMMANDS = (
     "cluster",
     "figures",
     "train",
+    "predict",
     "evaluate",
+    "export",
+    "demo",
     "grouping",
 )
 

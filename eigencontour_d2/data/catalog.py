@@ -51,6 +51,9 @@ def register_dataset(name: str, read: Callable[[], CocoDataset], image_root: Pat
         dataset = read()
         locate_images(dataset, image_root)
         dataset.raise_problems()
+        if len({type(image.id) for image in dataset.images}) > 1:  # pycocotools sorts the ids
+            for image in dataset.images:
+                image.id = str(image.id)
         MetadataCatalog.get(name).set(
             thing_classes=dataset.class_names,
             thing_dataset_id_to_contiguous_id={

@@ -23,6 +23,11 @@ MIN_SIDE = 1.0  # pixels: a thinner remnant is ignored
 MIN_VISIBLE_SHARE = 0.1  # of an object's box, after cropping
 
 
+def image_tensor(image: np.ndarray, image_format: str) -> torch.Tensor:
+    """An RGB image as detectron2's models take it."""
+    return torch.from_numpy(image.transpose(2, 0, 1)[:: -1 if image_format == "BGR" else 1].copy())
+
+
 class ContourMapper:
     """Gives `image` and, for training, `instances` and `ignored_boxes`. It serves stock models too."""
 
@@ -51,7 +56,7 @@ class ContourMapper:
             keypoint_flips: each keypoint's index in a mirrored image, to give `gt_keypoints`.
         """
         self.is_train, self.augmentations = is_train, T.AugmentationList(list(augmentations))
-        self.channel_step = -1 if image_format == "BGR" else 1
+        self.image_format = image_format
         self.sizes, self.code, self.keypoint_flips = sizes, code, keypoint_flips
         self.basis_of_class = code.basis_indices(class_names) if code and code.classes else None
         self.polygon_masks, self.hide_unlabelled = polygon_masks, hide_unlabelled
@@ -103,7 +108,7 @@ class ContourMapper:
             image = self._add_targets(
                 inputs, record, image, T.ResizeTransform(height, width, *image.shape[:2])
             )
-        inputs["image"] = torch.from_numpy(image.transpose(2, 0, 1)[:: self.channel_step].copy())
+        inputs["image"] = image_tensor(image, self.image_format)
         return inputs
 
     def _add_targets(

@@ -8,11 +8,12 @@ from typing import TypeVar
 
 import numpy as np
 from detectron2.config import CfgNode
-from detectron2.data import DatasetCatalog
+from detectron2.data import DatasetCatalog, MetadataCatalog
 from detectron2.utils import comm
 
 from eigencontour_d2.data.catalog import get_dataset
 from eigencontour_d2.errors import InputError
+from eigencontour_d2.readers.fields import shown
 from eigencontour_d2.readers.records import Category
 from eigencontour_d2.runtime.sizing import network_scale
 from eigencontour_d2.shapes.outlines import Outlines
@@ -32,11 +33,14 @@ class TrainingShapes:
     min_size: int = 0  # the network's input, as INPUT.MIN_SIZE_TEST and MAX_SIZE_TEST
     max_size: int = 0
     mirror: bool = True
+    scored_on: Sequence[str] = ()  # data sets whose evaluators take the order of classes on trust
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> TrainingShapes:
         mirror = cfg.INPUT.RANDOM_FLIP == "horizontal"
-        return cls(cfg.DATASETS.TRAIN, cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.MAX_SIZE_TEST, mirror)
+        return cls(
+            cfg.DATASETS.TRAIN, cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.MAX_SIZE_TEST, mirror, cfg.DATASETS.TEST
+        )
 
     def are_registered(self) -> bool:
         return bool(self.datasets) and all(name in DatasetCatalog for name in self.datasets)
@@ -53,6 +57,16 @@ class TrainingShapes:
         if not any(dataset.usable.any() for dataset in (first, *others)):
             raise InputError(f"{first.source} has no objects with masks to learn from")
         return first.categories
+
+    def check_scored_classes(self, class_names: list[str]) -> None:
+        """Compare with those of `scored_on` that have been loaded, as any that is being scored has."""
+        for name in self.scored_on:
+            listed = MetadataCatalog.get(name).get("thing_classes")
+            if listed and list(listed) != class_names:
+                raise InputError(
+                    f"{name} lists the classes {shown(listed)}, but the model's are {shown(class_names)}. "
+                    "Make the lists equal, or use this plugin's train_net.py, which matches classes by name"
+                )
 
     def sample(self) -> tuple[Outlines, list[str]]:
         """Outlines at the size that the network sees them, and their class names."""

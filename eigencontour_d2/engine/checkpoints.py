@@ -62,7 +62,7 @@ def read_checkpoint(path: PathLike) -> Checkpoint:
         if not found.is_file():
             raise InputError(f"{path} holds no checkpoint; name a run folder from `eigencontour train`")
         path = found
-    local = Path(PathManager.get_local_path(str(path)))
+    local = Path(PathManager.get_local_path(str(path)) if "://" in str(path) else path)
     if not local.is_file():
         raise InputError(f"{path}: no such checkpoint or run folder")
     try:

@@ -18,9 +18,7 @@ SHORT_SIDES = (256, 2048)
 MAX_ENLARGEMENT = 1.5
 SCALE_JITTER = 1.3
 WINDOW_SIDES = (192, 512)
-SIDED_NAME = re.compile(
-    r"(?<![a-z])(left|right|Left|Right|LEFT|RIGHT)(?![a-z])|(?<=[a-z])(Left|Right)(?![a-z])"
-)
+WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 TEST_KEYS = ("INPUT.MIN_SIZE_TEST", "INPUT.MAX_SIZE_TEST", "TEST.DETECTIONS_PER_IMAGE")
 logger = logging.getLogger(__name__)
 
@@ -40,28 +38,33 @@ def _rounded(size: float) -> int:
     return 32 * max(round(size / 32), 1)
 
 
+def is_sided(class_name: str) -> bool:
+    """Whether a mirror image would belong to another class."""
+    return any(word.lower() in ("left", "right") for word in WORD.findall(class_name))
+
+
 def derive_from_data(cfg: CfgNode, dataset: CocoDataset) -> None:
     """Fill in the input sizes, flips and detection limit, if INPUT.FROM_DATA asks for that."""
-    if not cfg.INPUT.FROM_DATA:
-        return
     boxes, frames = dataset.outlines.boxes()[dataset.usable], dataset.frame_sizes()[dataset.usable]
     short_sides = frames.min(axis=1)
+    cfg.INPUT.NATIVE_SIZE = int(np.median(short_sides))
+    if not cfg.INPUT.FROM_DATA:
+        return
     sizes = (boxes[:, 2:] - boxes[:, :2]) / short_sides[:, None]
     wanted = SMALL_OBJECT_PIXELS / np.quantile(np.sqrt(sizes.prod(axis=1)), 0.25)
-    short = min(np.clip(wanted, *SHORT_SIDES), max(MAX_ENLARGEMENT * np.median(short_sides), 128))
+    short = min(np.clip(wanted, *SHORT_SIDES), max(MAX_ENLARGEMENT * cfg.INPUT.NATIVE_SIZE, 128))
     fill_unset(cfg, {"INPUT.MIN_SIZE_TEST": _rounded(short)})
-    short = cfg.INPUT.MIN_SIZE_TEST or int(np.median(short_sides))
+    short = cfg.INPUT.MIN_SIZE_TEST or cfg.INPUT.NATIVE_SIZE
     long = _rounded(short * max(np.quantile(frames.max(axis=1) / short_sides, 0.9), 1.5))
     # Room for nearly all objects, with some of their surroundings.
     window = min(np.clip(1.5 * short * np.quantile(sizes.max(axis=1), 0.95), *WINDOW_SIDES), short)
     busiest = np.bincount(dataset.image_index[dataset.usable]).max()
-    is_sided = any(SIDED_NAME.search(name) for name in dataset.class_names)
     values = {
         "INPUT.MAX_SIZE_TEST": long,
         "INPUT.MIN_SIZE_TRAIN": (round(short / SCALE_JITTER), round(short * SCALE_JITTER)),
         "INPUT.MAX_SIZE_TRAIN": round(long * SCALE_JITTER),
         "INPUT.WINDOW": _rounded(window),
-        "INPUT.RANDOM_FLIP": "none" if is_sided else "horizontal",
+        "INPUT.RANDOM_FLIP": "none" if any(map(is_sided, dataset.class_names)) else "horizontal",
         "TEST.DETECTIONS_PER_IMAGE": max(100, math.ceil(1.5 * busiest)),
     }
     if cfg.MODEL.DEVICE == "cpu" and core_count() <= 4:  # workers would only take cores from the network

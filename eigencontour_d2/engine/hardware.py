@@ -6,6 +6,8 @@ from functools import cache
 
 import torch
 from detectron2.config import CfgNode
+from torch import nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 
@@ -31,3 +33,35 @@ def keep_freed_memory() -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_THRESHOLD, 2**25)
         libc.mallopt(M_TRIM_THRESHOLD, 2**30)
+
+
+@torch.no_grad()
+def fold_batch_norms(backbone: nn.Module, device: str) -> None:
+    """For inference: merge each plain batch norm into the convolution whose output it takes.
+
+    Model families arrange their layers freely, so the pairs are found by running the network once.
+    """
+    producers: dict[
+        int, tuple[torch.Tensor, nn.Conv2d]
+    ] = {}  # the tensor is kept, so that its id stays its own
+    pairs: dict[nn.Module, nn.Conv2d] = {}
+
+    def note(module: nn.Module, inputs: tuple[torch.Tensor, ...], output: torch.Tensor) -> None:
+        if isinstance(module, nn.Conv2d):
+            producers[id(output)] = (output, module)
+        elif id(inputs[0]) in producers:
+            pairs[module] = producers[id(inputs[0])][1]
+
+    watched = (module for module in backbone.modules() if type(module) in (nn.Conv2d, nn.BatchNorm2d))
+    handles = [module.register_forward_hook(note) for module in watched]
+    backbone(torch.zeros(1, 3, 64, 64, device=device))
+    for handle in handles:
+        handle.remove()
+    for parent in backbone.modules():
+        children = list(parent.children())
+        for index, (name, norm) in enumerate(parent.named_children()):
+            # Only a norm that directly follows its convolution: in a pre-activation block a shortcut reads it too.
+            if isinstance(norm, nn.BatchNorm2d) and index and pairs.get(norm) is children[index - 1]:
+                fused = fuse_conv_bn_eval(pairs[norm], norm)
+                pairs[norm].weight, pairs[norm].bias = fused.weight, fused.bias
+                setattr(parent, name, nn.Identity())

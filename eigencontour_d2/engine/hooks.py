@@ -1,8 +1,8 @@
 """Hooks for a schedule that may be measured in minutes."""
 
 import sys
-import time
 from pathlib import Path
+from time import perf_counter
 from typing import Any
 
 from detectron2.engine import HookBase
@@ -26,10 +26,10 @@ class Schedule(HookBase):
         ) - 1
         self.scheduler.step()
         self.trainer.storage.put_scalar("lr", self.scheduler.get_last_lr()[0], smoothing_hint=False)
-        self.started = time.perf_counter()
+        self.started = perf_counter()
 
     def after_step(self) -> None:
-        trainer, duration = self.trainer, time.perf_counter() - self.started
+        trainer, duration = self.trainer, perf_counter() - self.started
         trainer.storage.put_scalar("time", duration)
         if trainer.iter > trainer.start_iter:  # the first step compiles and warms up
             self.elapsed += duration
@@ -78,6 +78,10 @@ class Checkpoints(HookBase):
 
     def __init__(self, period: int, kept: int) -> None:
         self.period, self.kept = period, kept
+
+    def before_train(self) -> None:
+        for path in Path(self.trainer.checkpointer.save_dir).glob(".partial-*"):  # of a killed run
+            path.unlink()
 
     def after_step(self) -> None:
         step, checkpointer = self.trainer.iter, self.trainer.checkpointer

@@ -88,5 +88,5 @@ def trained_model(cfg: CfgNode, checkpoint: Checkpoint) -> nn.Module:
     model = new_model(cfg)
     ContourCheckpointer(model, cfg).load_weights(checkpoint, whole=True)
     for coder in parts_of(model, ContourCoder):
-        _ = coder.code  # refuses a config with another shape code
+        coder.check_for_inference()
     return model.eval()

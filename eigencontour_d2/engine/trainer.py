@@ -3,7 +3,7 @@
 import sys
 import warnings
 import weakref
-from collections import OrderedDict
+from collections import OrderedDict, defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -94,7 +94,7 @@ class ContourTrainer(TrainerBase):
             ContourCheckpointer(model, cfg).load_weights(checkpoint, whole=bool(resumed))
         coders = parts_of(model, ContourCoder)
         for coder in coders if resumed else []:
-            _ = coder.code  # refuses a changed shape code, which would otherwise be fitted anew
+            coder.check_for_inference()  # refuses a changed shape code, which would otherwise be fitted anew
         for part in [*coders, *parts_of(model, DenseHead)]:
             part.prepare()  # type: ignore[operator]
         for classes in parts_of(model, ClassList):
@@ -106,12 +106,16 @@ class ContourTrainer(TrainerBase):
         adamw = cfg.SOLVER.ADAMW
         if not adamw.ENABLED:
             return build_optimizer(cfg, model)
-        parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
-        groups = [
-            {"params": [each for each in parameters if each.ndim > 1], "weight_decay": adamw.WEIGHT_DECAY},
-            {"params": [each for each in parameters if each.ndim <= 1], "weight_decay": 0.0},
+        groups = defaultdict(list)
+        for name, parameter in model.named_parameters():
+            factor = adamw.LR_FACTOR * (adamw.BOTTOM_UP_FACTOR if ".bottom_up." in name else 1)
+            if parameter.requires_grad:
+                groups[cfg.SOLVER.BASE_LR * factor, parameter.ndim > 1].append(parameter)
+        settings = [
+            {"params": members, "lr": rate, "weight_decay": adamw.WEIGHT_DECAY * decays}
+            for (rate, decays), members in sorted(groups.items(), reverse=True)
         ]
-        return torch.optim.AdamW(groups, cfg.SOLVER.BASE_LR * adamw.LR_FACTOR, betas=(0.9, 0.99), fused=True)
+        return torch.optim.AdamW(settings, betas=(0.9, 0.99), fused=True)
 
     @classmethod
     def build_train_loader(cls, cfg: CfgNode, model: nn.Module) -> Any:

@@ -81,7 +81,7 @@ class ContourCoder(nn.Module):
             "directions", torch.tensor(ray_directions(rays), dtype=torch.float32), persistent=False
         )
         self._code: ShapeCode | None = None
-        self._prepared = False
+        self._prepared = self._checked = False
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
@@ -98,7 +98,7 @@ class ContourCoder(nn.Module):
 
     def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
         super()._load_from_state_dict(*args, **kwargs)
-        self._code, self._prepared = None, False
+        self._code, self._prepared, self._checked = None, False, False
         if (from_bytes(self.description) or {}).get("version", 0) > FORMAT_VERSION:
             raise InputError("these weights have a newer format; upgrade eigencontour_d2 to use them")
 
@@ -132,6 +132,12 @@ class ContourCoder(nn.Module):
             bases = self.bases[: 1 + len(owners), :dim].float().cpu().numpy()
             self._code = ShapeCode(self.settings["CODE"], bases, tuple(name for _, name in owners))
         return self._code
+
+    def check_for_inference(self) -> None:
+        if not self._checked:
+            _ = self.code
+            self.shapes.check_scored_classes([name for _, name in self.classes.categories])
+            self._checked = True
 
     def prepare(self) -> None:
         """Before training: fit a basis, unless the weights hold one for these settings and classes."""

@@ -56,9 +56,16 @@ class ContourDecoder(nn.Module):
     to_code_rays: Tensor
 
     @configurable
-    def __init__(self, *, coder: ContourCoder, ray_step: RayStep | None = None, bitmaps: bool = True) -> None:
+    def __init__(
+        self,
+        *,
+        coder: ContourCoder,
+        ray_step: RayStep | None = None,
+        min_score: float = 0.05,
+        bitmaps: bool = True,
+    ) -> None:
         super().__init__()
-        self.coder, self.ray_step, self.bitmaps = coder, ray_step, bitmaps
+        self.coder, self.ray_step, self.min_score, self.bitmaps = coder, ray_step, min_score, bitmaps
         # The ray step supplies the detail, so a head need regress only the rough shape.
         is_rough = ray_step is not None and coder.rival is None
         self.output_size = 2 + (min(coder.room, PAPER_DIM) if is_rough else coder.room)
@@ -143,12 +150,18 @@ class ContourDecoder(nn.Module):
             contours = contours.clamp(0, 1)
         return contours, coefficients[:, :dim], quality**QUALITY_POWER
 
-    def add_predictions(self, guesses: Guesses, results: Sequence[Instances]) -> None:
-        """Give each image's detections their contours."""
+    def with_contours(self, guesses: Guesses, detections: Sequence[Instances]) -> list[Instances]:
+        """Each image's detections with their contours, rescored and best first."""
+        self.coder.check_for_inference()
+        results = []
         fields = (values.split(guesses.counts) for values in self(guesses))
-        for instances, contours, coefficients, quality in zip(results, *fields, strict=True):
+        for instances, contours, coefficients, quality in zip(detections, *fields, strict=True):
             instances.pred_contours, instances.pred_coefficients = contours, coefficients
-            if instances.has("scores"):
-                instances.scores = instances.scores * quality
             if self.bitmaps:
                 instances.pred_masks = ContourMasks(contours)
+            if instances.has("scores"):  # boxes that a caller gives have none
+                instances.scores = instances.scores * quality
+                scores, order = instances.scores.sort(descending=True)
+                instances = instances[order[scores > self.min_score]]
+            results.append(instances)
+        return results

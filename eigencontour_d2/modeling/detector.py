@@ -39,18 +39,13 @@ class EigenContourDetector(nn.Module):
         ray_feature: str | None = None,
         pixel_mean: Sequence[float],
         pixel_std: Sequence[float],
-        score_threshold: float = 0.05,
         nms_threshold: float = 0.6,
         max_detections: int = 100,
     ) -> None:
         super().__init__()
         self.backbone, self.head, self.decoder = backbone, head, decoder
         self.in_features, self.ray_feature = list(in_features), ray_feature
-        self.score_threshold, self.nms_threshold, self.max_detections = (
-            score_threshold,
-            nms_threshold,
-            max_detections,
-        )
+        self.nms_threshold, self.max_detections = nms_threshold, max_detections
         self.register_buffer("pixel_mean", torch.tensor(list(pixel_mean)).view(-1, 1, 1), persistent=False)
         self.register_buffer("pixel_std", torch.tensor(list(pixel_std)).view(-1, 1, 1), persistent=False)
 
@@ -68,7 +63,9 @@ class EigenContourDetector(nn.Module):
         ray_feature = yolo.RAY_FEATURE if cfg.MODEL.CONTOURS.RAY_STEP.ENABLED else None
         if missing := {*yolo.IN_FEATURES, ray_feature} - {None, *shapes}:
             raise InputError(f"MODEL.YOLO asks for {missing}, but the backbone gives {', '.join(shapes)}")
-        decoder = ContourDecoder(cfg, shapes.get(ray_feature), len(cfg.MODEL.PIXEL_MEAN))
+        decoder = ContourDecoder(
+            cfg, shapes.get(ray_feature), len(cfg.MODEL.PIXEL_MEAN), min_score=yolo.SCORE_THRESH_TEST
+        )
         input_shapes = [shapes[name] for name in yolo.IN_FEATURES]
         return {
             "backbone": backbone,
@@ -78,7 +75,6 @@ class EigenContourDetector(nn.Module):
             "ray_feature": ray_feature,
             "pixel_mean": cfg.MODEL.PIXEL_MEAN,
             "pixel_std": cfg.MODEL.PIXEL_STD,
-            "score_threshold": yolo.SCORE_THRESH_TEST,
             "nms_threshold": yolo.NMS_THRESH_TEST,
             "max_detections": cfg.TEST.DETECTIONS_PER_IMAGE,
         }
@@ -106,11 +102,11 @@ class EigenContourDetector(nn.Module):
             Instances(size, pred_boxes=Boxes(boxes), scores=scores, pred_classes=classes)
             for size, boxes, scores, classes in zip(images.image_sizes, *fields, strict=True)
         ]
-        self.decoder.add_predictions(guesses, results)
         outputs = []
-        for instances, entry in zip(results, batched_inputs, strict=True):
+        for instances, entry in zip(
+            self.decoder.with_contours(guesses, results), batched_inputs, strict=True
+        ):
             height, width = instances.image_size
-            instances = instances[instances.scores.argsort(descending=True)]
             outputs.append(
                 {
                     "instances": detector_postprocess(
@@ -163,7 +159,7 @@ class EigenContourDetector(nn.Module):
     def _select(self, boxes: Tensor, scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The candidate, class and score of each of one image's detections."""
         has_area = (boxes[:, 2:] - boxes[:, :2]).amin(dim=1, keepdim=True) > 0.1
-        rows, classes = ((scores > self.score_threshold) & has_area).nonzero().unbind(1)
+        rows, classes = ((scores > self.decoder.min_score) & has_area).nonzero().unbind(1)
         best = scores[rows, classes].argsort(descending=True)[
             : CANDIDATES_PER_DETECTION * self.max_detections
         ]

@@ -49,7 +49,10 @@ class EigenContourMaskHead(nn.Module):
                 "EigenContourMaskHead reads an FPN's maps itself; set MODEL.ROI_MASK_HEAD.POOLER_TYPE ''"
             )
         finest = next(iter(input_shape.values())) if cfg.MODEL.CONTOURS.RAY_STEP.ENABLED else None
-        return {"input_shape": input_shape, "decoder": ContourDecoder(cfg, finest)}
+        return {
+            "input_shape": input_shape,
+            "decoder": ContourDecoder(cfg, finest, min_score=cfg.MODEL.ROI_HEADS.SCORE_THRESH_TEST),
+        }
 
     def forward(self, features: dict[str, Tensor], instances: list[Instances]) -> Any:
         """Losses for foreground proposals in training, and otherwise the detections with contours."""
@@ -64,8 +67,7 @@ class EigenContourMaskHead(nn.Module):
             list(map(len, instances)), all_boxes, classes, outputs, features[self.in_features[0]]
         )
         if not self.training:
-            self.decoder.add_predictions(guesses, instances)
-            return instances
+            return self.decoder.with_contours(guesses, instances)
         losses = self.decoder.losses(
             guesses, instances, torch.full_like(all_boxes[:, 0], 1 / max(len(classes), 1))
         )

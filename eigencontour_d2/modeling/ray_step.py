@@ -75,6 +75,8 @@ class RayStep(nn.Module):
         self.convs = nn.ModuleList(
             nn.Conv2d(channels, channels, 3, padding=(0, 1), dilation=(dilation, 1)) for dilation in DILATIONS
         )
+        for conv in self.convs:
+            nn.init.kaiming_normal_(conv.get_parameter("weight"), nonlinearity="relu")
         self.inside = output_conv(channels, 1)
         self.quality = nn.Sequential(nn.Linear(2 * channels + 2, 64), nn.ReLU(), nn.Linear(64, 1))
         directions = torch.tensor(ray_directions(rays), dtype=torch.float32)

@@ -16,8 +16,8 @@ from eigencontour_d2.limits import MAX_IMAGE_PIXELS
 IMAGE_SUFFIXES = frozenset(
     [".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif", ".pgm", ".ppm", ".jp2"]
 )
-# What one 8-bit level becomes when a tool widens an image to 16, 14, 12 or 10 bits, or to floats.
-WIDENING_STEPS = (257, 256, 64, 16, 4, 1, 1 / 255)
+# What one 8-bit level becomes when a tool widens an image to floats, or to 16, 14, 12 or 10 bits.
+WIDENING_STEPS = (1 / 255, 257, 256, 64, 16, 4, 1)
 
 
 def read_image(path: PathLike) -> np.ndarray:
@@ -57,14 +57,15 @@ def to_8_bits(image: np.ndarray) -> np.ndarray:
     finite = np.isfinite(image)
     values = np.where(finite, image, image[finite].min() if finite.any() else 0).astype(np.float32)
     sample = values.reshape(-1)[:: values.size // 100_000 | 1]
+    least, greatest = float(values.min()), float(values.max())
     for step in WIDENING_STEPS:
         levels = sample / step
-        if values.min() >= 0 and values.max() / step < 255.5 and np.abs(levels - levels.round()).max() < 0.01:
+        if least >= 0 and 0.5 < greatest / step < 255.5 and np.abs(levels - levels.round()).max() < 0.01:
             return (values / step).round().astype(np.uint8)
     # Percentiles, so that a few hot pixels do not darken the picture.
     low, high = np.percentile(sample, [0.01, 99.99])
     if low == high:
-        low, high = values.min(), values.max()
+        low, high = least, greatest
     return ((values - low) * (255 / (high - low or 1))).clip(0, 255).round().astype(np.uint8)
 
 

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from eigencontour_d2.errors import InputError
 from eigencontour_d2.readers.fields import Id, coco_box
+from eigencontour_d2.readers.records import Category
 from eigencontour_d2.shapes.outlines import Outlines
 from eigencontour_d2.shapes.polygons import mask_polygons
 from eigencontour_d2.shapes.rle import Rle, polygons_to_rles
@@ -66,3 +68,33 @@ class Predictions:
         for entry, rle in zip(entries, self.rles() or [], strict=False):
             entry["segmentation"] = rle
         return [entry for entry in entries if entry["category_id"] is not None]
+
+
+class BasePredictor:
+    """Call it with an RGB `uint8` image."""
+
+    categories: list[Category]  # of the training data
+    native_size: int  # the training images' usual short side; 0 if unknown
+
+    @property
+    def class_names(self) -> list[str]:
+        return [category.name for category in self.categories]
+
+    def __call__(self, image: np.ndarray) -> Predictions:
+        return self.predict_batch([image])[0]
+
+    def predict_batch(self, images: Sequence[np.ndarray]) -> list[Predictions]:
+        for image in images:
+            if (
+                not isinstance(image, np.ndarray)
+                or image.dtype != np.uint8
+                or image.shape[2:] != (3,)
+                or not image.size
+            ):
+                raise InputError(
+                    "an image must be a height x width x 3 array of uint8; `read_image` gives one"
+                )
+        return self._predict(images)
+
+    def _predict(self, images: Sequence[np.ndarray]) -> list[Predictions]:
+        raise NotImplementedError

@@ -14,7 +14,11 @@ from eigencontour_d2.errors import InputError
 
 STRIDES = {"res2": 4, "res3": 8, "res4": 16, "res5": 32}
 # Transformers take images of any size only when asked, and each family is asked in its own way.
-ANY_SIZE_OPTIONS: tuple[dict[str, bool], ...] = ({"dynamic_img_size": True}, {"strict_img_size": False}, {})
+ANY_SIZE_OPTIONS: tuple[dict[str, bool], ...] = (
+    {"dynamic_img_size": True, "strict_img_size": False},
+    {"dynamic_img_size": True},
+    {},
+)
 
 
 def _feature_network(name: str, pretrained: bool) -> Any:

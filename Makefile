@@ -1,0 +1,25 @@
+CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool) 2>/dev/null)))
+PREFIX := $(CURDIR)/.conda
+BIN := .conda/bin
+READY := .conda/ready
+
+.PHONY: env demo test lint
+env: $(READY)
+
+demo: $(READY)
+	$(BIN)/eigencontour demo
+
+test: $(READY)
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+$(READY): environment.yml setup.py
+	$(if $(CONDA),,$(error install micromamba (https://mamba.readthedocs.io), mamba or conda, then run make again))
+	rm -rf .conda
+	"$(CONDA)" env create --yes --quiet --prefix "$(PREFIX)" --file environment.yml
+	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@

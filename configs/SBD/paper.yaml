@@ -1,0 +1,6 @@
+_BASE_: ../Base-Paper.yaml
+DATASETS:
+  TRAIN: ("sbd_train",)
+  TEST: ("sbd_val",)
+SOLVER:
+  MAX_ITER: 35000

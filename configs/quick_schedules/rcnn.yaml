@@ -1,0 +1,13 @@
+# A few steps with no download: it shows that a set-up runs, and learns next to nothing.
+_BASE_: ../eigen_rcnn.yaml
+MODEL:
+  BACKBONE:
+    BOTTOM_UP: Darknet
+  DARKNET:
+    VARIANT: tiny
+DATALOADER:
+  NUM_WORKERS: 0
+SOLVER:
+  MAX_ITER: 6
+  WARMUP_ITERS: 2
+  CHECKPOINT_PERIOD: 3

@@ -1,0 +1,86 @@
+"""Predicting on an image too large to be seen whole."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from itertools import product
+
+import numpy as np
+
+from eigencontour_d2.errors import InputError
+from eigencontour_d2.runtime.predictions import Predictions
+
+OVERLAP = 0.25  # of a tile's side; an object up to this size is whole in some tile
+BORDER = 0.01  # of a tile's side: a box this near an inner border counts as cut
+SAME_OBJECT = 0.6  # intersection over the smaller box, for detections from different tiles
+TILES_PER_BATCH = 4
+MIN_TILE = 32
+
+
+def _spans(length: int, side: int) -> list[tuple[int, int, float, float]]:
+    """Along one axis: each tile's start and end, and the stretch in which it owns an object's middle."""
+    count = max(math.ceil((length - side) / (side * (1 - OVERLAP))) + 1, 1)
+    starts = np.linspace(0, max(length - side, 0), count).round().astype(int)
+    seams = [-math.inf, *(starts[1:] + starts[:-1] + side) / 2, math.inf]
+    # Ownership overlaps a little, or an object on a seam could be left to the other tile by both.
+    slack = side * OVERLAP / 8
+    return [
+        (start, min(start + side, length), seams[index] - slack, seams[index + 1] + slack)
+        for index, start in enumerate(starts)
+    ]
+
+
+def predict_in_tiles(
+    predict: Callable[[Sequence[np.ndarray]], list[Predictions]], image: np.ndarray, side: int
+) -> Predictions:
+    if side < MIN_TILE:
+        raise InputError(f"a tile must be at least {MIN_TILE} pixels wide, not {side}")
+    height, width = image.shape[:2]
+    tiles = np.array([np.transpose([x, y]) for y, x in product(_spans(height, side), _spans(width, side))])
+    parts, cuts = [], []
+    for batch in np.split(tiles, range(TILES_PER_BATCH, len(tiles), TILES_PER_BATCH)):
+        crops = [image[y0:y1, x0:x1] for (x0, y0), (x1, y1) in batch[:, :2].astype(int)]
+        for (start, end, low, high), found in zip(batch, predict(crops), strict=True):
+            if found.polygons is None:
+                raise InputError("tiling needs a model that predicts contours")
+            shift = start.astype(np.float32)
+            found = replace(found, boxes=found.boxes + np.tile(shift, 2), polygons=found.polygons + shift)
+            middles = (found.boxes[:, :2] + found.boxes[:, 2:]) / 2
+            found = found[((middles >= low) & (middles <= high)).all(axis=1)]
+            at_start = (found.boxes[:, :2] < start + BORDER * side) & (start > 0)
+            at_end = (found.boxes[:, 2:] > end - BORDER * side) & (end < (width, height))
+            parts.append(found)
+            cuts.append((at_start | at_end).any(axis=1))
+    names = ("boxes", "scores", "classes", "polygons", "coefficients")
+    merged = Predictions(
+        height, width, *(np.concatenate([getattr(part, name) for part in parts]) for name in names)
+    )
+    tile_of = np.repeat(np.arange(len(parts)), list(map(len, parts)))
+    return merged[_distinct(merged, tile_of, np.concatenate(cuts))]
+
+
+def _distinct(found: Predictions, tile_of: np.ndarray, is_cut: np.ndarray) -> np.ndarray:
+    """One detection for each object that several tiles saw: a whole one if any, then the surest."""
+    import shapely
+
+    boxes = shapely.box(*found.boxes.T)
+    rank = np.argsort(np.lexsort((-found.scores, is_cut)))
+    better, worse = shapely.STRtree(boxes).query(boxes)
+    are_rivals = (
+        (rank[better] < rank[worse])
+        & (tile_of[better] != tile_of[worse])
+        & (found.classes[better] == found.classes[worse])
+    )
+    better, worse = better[are_rivals], worse[are_rivals]
+    areas = shapely.area(boxes)
+    shared = shapely.area(shapely.intersection(boxes[better], boxes[worse]))
+    # A small whole object may lie inside a large one's box; only a cut one is judged by its own size.
+    scale = np.where(
+        is_cut[worse], np.minimum(areas[better], areas[worse]), areas[better] + areas[worse] - shared
+    )
+    pairs = np.flatnonzero(shared > SAME_OBJECT * scale)
+    kept = np.ones(len(found), bool)
+    for pair in pairs[np.argsort(rank[better[pairs]])]:
+        kept[worse[pair]] &= not kept[better[pair]]
+    order = np.argsort(-found.scores, kind="stable")
+    return order[kept[order]]

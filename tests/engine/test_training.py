@@ -1,0 +1,238 @@
+import json
+import os
+import pickle
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from detectron2.engine import HookBase
+
+from eigencontour_d2 import ContourTrainer, InputError, get_config, load_predictor, read_coco, read_image
+from eigencontour_d2.engine import jobs
+from eigencontour_d2.engine.checkpoints import read_checkpoint
+from eigencontour_d2.engine.derived import derive_from_data, is_sided
+from eigencontour_d2.engine.models import model_categories
+
+
+def renamed(scenes, write, split, rename):
+    content = json.loads((scenes / f"{split}.json").read_text())
+    content["categories"] = rename(content["categories"])
+    ids = {category["id"] for category in content["categories"]}
+    content["annotations"] = [entry for entry in content["annotations"] if entry["category_id"] in ids]
+    return [
+        "DATASETS.IMAGE_ROOT",
+        str(scenes),
+        {"train": "DATASETS.TRAIN", "val": "DATASETS.TEST"}[split],
+        (str(write(content)),),
+    ]
+
+
+def two_new_classes(categories):
+    return [{**category, "name": f"new {category['name']}"} for category in categories[:2]]
+
+
+class Interrupt(HookBase):
+    def before_step(self):
+        if self.trainer.iter == 4:
+            raise KeyboardInterrupt
+
+
+def test_the_detector_learns_and_the_run_folder_is_complete(trained_run):
+    scores = json.loads((trained_run / "scores.json").read_text())
+    assert scores["AP50"] > 25 and scores["AP_F"] > 25 and len(scores["per_class"]) == 5
+    assert {"config.yaml", "metrics.json", "log.txt", "results.json"} < {
+        path.name for path in trained_run.iterdir()
+    }
+    assert len(list((trained_run / "overlays").glob("*.jpg"))) == 6
+    assert "segm/AP_boundary" in json.loads((trained_run / "metrics.json").read_text().splitlines()[-1])
+    assert torch.load(trained_run / "model_final.pth", weights_only=True)["format_version"] == 1
+
+
+def test_eval_only_repeats_the_scores_and_leaves_the_run_alone(trained_run, quick_config):
+    before = json.loads((trained_run / "scores.json").read_text())
+    cfg = quick_config("demo", "MODEL.WEIGHTS", str(trained_run), "DATASETS.TRAIN", ())
+    assert jobs.evaluate(cfg)["segm"]["AP"] == pytest.approx(before["AP"], abs=0.01)
+    assert (Path(cfg.OUTPUT_DIR) / "evaluation/scores.json").exists()
+
+
+def test_classes_are_matched_by_name(trained_run, quick_config, scenes, write):
+    content = json.loads((scenes / "val.json").read_text())
+    for entry, key in [(each, "id") for each in content["categories"]] + [
+        (each, "category_id") for each in content["annotations"]
+    ]:
+        entry[key] = 9 - entry[key]
+    data = ["DATASETS.TEST", (str(write(content)),), "DATASETS.IMAGE_ROOT", str(scenes)]
+    scores = jobs.evaluate(quick_config("demo", "MODEL.WEIGHTS", str(trained_run), *data))
+    assert scores["segm"]["AP"] == pytest.approx(
+        json.loads((trained_run / "scores.json").read_text())["AP"], abs=0.01
+    )
+
+
+def test_evaluation_refuses_the_wrong_weights(trained_run, quick_config, scenes, write, tmp_path):
+    torch.save({"model": {"other.weight": torch.zeros(1)}}, tmp_path / "other.pth")
+    ours = ["MODEL.WEIGHTS", str(trained_run)]
+    for name, overrides, message in (
+        ("demo", [], "needs trained weights"),
+        ("demo", ["MODEL.WEIGHTS", str(tmp_path / "other.pth")], "matches none"),
+        ("demo", ["MODEL.WEIGHTS", str(tmp_path / "missing.pth")], "no such checkpoint"),
+        ("paper_tiny", ours, "no fitting value"),
+        ("demo", [*ours, "MODEL.CONTOURS.CODE", "paper"], "set MODEL.CONTOURS.CODE default"),
+        ("demo", [*ours, *renamed(scenes, write, "val", two_new_classes)], "not trained on"),
+    ):
+        with pytest.raises(InputError, match=message):
+            jobs.evaluate(quick_config(name, *overrides))
+
+
+@pytest.mark.parametrize("name", ["quick_schedules/detector", "quick_schedules/rcnn"])
+def test_resume_restores_optimizer_schedule_and_basis(quick_config, scenes, name):
+    trainer = ContourTrainer(quick_config(name))
+    trainer.register_hooks([Interrupt()])
+    with pytest.raises(KeyboardInterrupt):
+        trainer.train()
+    with pytest.raises(InputError, match="--resume"):
+        ContourTrainer(quick_config(name))
+    saved = read_checkpoint(trainer.cfg.OUTPUT_DIR).content
+    # Other shapes would give another basis, if it were fitted again.
+    resumed = ContourTrainer(quick_config(name, "DATASETS.TRAIN", (str(scenes / "val.json"),)), resume=True)
+    assert resumed.start_iter == 3 and resumed.schedule.progress == 0.5
+    assert all(torch.equal(value, saved["model"][key]) for key, value in resumed.model.state_dict().items())
+    moments = resumed.optimizer.state_dict()["state"][0]["exp_avg"]
+    assert moments.any() and torch.equal(moments, saved["trainer"]["optimizer"]["state"][0]["exp_avg"])
+    assert "AP_F" in resumed.train()["segm"]
+    assert resumed.storage.history("lr").values()[0] == pytest.approx(
+        trainer.storage.history("lr").values()[3]
+    )
+    with pytest.raises(InputError, match="finished run"):
+        ContourTrainer(quick_config(name))
+
+
+def test_a_failed_save_leaves_the_last_checkpoint(quick_config, monkeypatch):
+    trainer, save = ContourTrainer(quick_config()), torch.save
+
+    def fill_the_disk(content, stream):
+        if content["iteration"] == 2:
+            return save(content, stream)
+        stream.write(b"half")
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(torch, "save", fill_the_disk)
+    with pytest.raises(OSError, match="No space"):
+        trainer.train()
+    assert ContourTrainer(quick_config(), resume=True).start_iter == 3
+
+
+@pytest.mark.parametrize("name", ["quick_schedules/detector", "quick_schedules/rcnn"])
+def test_a_diverged_run_stops_with_advice_and_a_good_checkpoint(quick_config, name):
+    class Poison(HookBase):
+        def before_step(self):
+            if self.trainer.iter == 4:
+                next(self.trainer.model.parameters()).data.fill_(torch.nan)
+
+    trainer = ContourTrainer(quick_config(name))
+    trainer.register_hooks([Poison()])
+    with pytest.raises(InputError, match=r"diverged.*SOLVER\.BASE_LR.*model_0000002"):
+        trainer.train()
+    assert all(
+        value.isfinite().all() for value in read_checkpoint(trainer.cfg.OUTPUT_DIR).content["model"].values()
+    )
+
+
+def test_minutes_hold_the_whole_schedule(quick_config, monkeypatch):
+    ticks = iter(range(10**6))
+    monkeypatch.setattr("eigencontour_d2.engine.hooks.perf_counter", lambda: 3.0 * next(ticks))
+    trainer = ContourTrainer(
+        quick_config("demo", "SOLVER.MINUTES", 1, "DATASETS.TEST", (), "DATALOADER.NUM_WORKERS", 0)
+    )
+    trainer.train()
+    rates = [rate for rate, _ in trainer.storage.history("lr").values()]
+    assert len(rates) == 21 and rates[-1] < 0.01 * max(rates) and rates[0] < 0.1 * max(rates)
+    assert (Path(trainer.cfg.OUTPUT_DIR) / "model_final.pth").exists()
+
+
+def test_fine_tuning_on_new_classes(trained_run, quick_config, scenes, write):
+    data = [
+        *renamed(scenes, write, "train", two_new_classes),
+        *renamed(scenes, write, "val", two_new_classes),
+    ]
+    trainer = ContourTrainer(
+        quick_config("quick_schedules/detector", "MODEL.WEIGHTS", str(trained_run), *data)
+    )
+    old = read_checkpoint(trained_run).content["model"]
+    assert torch.equal(trainer.model.head.regress.weight, old["head.regress.weight"])
+    assert [name for _, name in model_categories(trainer.model)] == ["new ellipse", "new triangle"]
+    assert "AP-new ellipse" in trainer.train()["segm"]
+
+
+def test_other_validation_classes_stop_training_before_it_starts(quick_config, scenes, write):
+    with pytest.raises(InputError, match="not trained on: .'new ellipse'"):
+        ContourTrainer(quick_config("demo", *renamed(scenes, write, "val", two_new_classes)))
+
+
+def test_stock_mask_rcnn_gets_ap_f_and_a_whole_checkpoint(quick_config, scenes, tmp_path):
+    data = shutil.copytree(scenes, tmp_path / "data")
+    sets = ["DATASETS.TRAIN", (str(data / "train.json"),), "DATASETS.TEST", (str(data / "val.json"),)]
+    cfg = quick_config(
+        "mask_rcnn", *sets, "SOLVER.MAX_ITER", 2, "SOLVER.WARMUP_ITERS", 1, "DATALOADER.NUM_WORKERS", 0
+    )
+    assert 0 <= jobs.train(cfg)["segm"]["AP_F"] <= 100
+    shutil.rmtree(data)
+    predictor = load_predictor(shutil.move(Path(cfg.OUTPUT_DIR) / "model_final.pth", tmp_path / "moved.pth"))
+    found = predictor(read_image(scenes / "images/val_0001.jpg"))
+    assert (
+        predictor.class_names[0] == "ellipse" and len(found.rles()) == len(found.outlines()) == len(found) > 0
+    )
+
+
+@pytest.mark.parametrize("suffix", [".pth", ".pkl"])
+def test_no_checkpoint_runs_code(tmp_path, suffix):
+    class Trap:
+        def __reduce__(self):
+            return os.mkdir, (str(tmp_path / "ran"),)
+
+    path = tmp_path / f"weights{suffix}"
+    torch.save({"model": Trap()}, path) if suffix == ".pth" else path.write_bytes(
+        pickle.dumps({"model": Trap()})
+    )
+    with pytest.raises(InputError, match="loaded safely"):
+        read_checkpoint(path)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_no_config_runs_code(tmp_path):
+    (tmp_path / "a.yaml").write_text(f"SEED: !!python/object/apply:os.mkdir ['{tmp_path / 'ran'}']")
+    with pytest.raises(InputError, match=r"a\.yaml"):
+        get_config(tmp_path / "a.yaml")
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("protocol", [2, 4, 5])
+def test_the_model_zoos_pickles_still_open(tmp_path, protocol):
+    (tmp_path / "a.pkl").write_bytes(
+        pickle.dumps({"blobs": {"conv1_w": np.ones(3), "conv1_w_momentum": np.ones(3)}}, protocol)
+    )
+    assert {
+        key: value.sum() for key, value in read_checkpoint(tmp_path / "a.pkl").content["model"].items()
+    } == {"conv1_w": 3}
+
+
+def test_settings_follow_the_data_unless_the_user_sets_them(write, clean):
+    for image in clean["images"]:
+        image.update(width=3000, height=2000)
+    clean["categories"][0]["name"] = "left_hand"
+    clean["annotations"] = [{**entry, "id": None} for entry in clean["annotations"] * 100]
+    cfg, fixed = get_config(), get_config("default", ["INPUT.MIN_SIZE_TEST", 512, "INPUT.WINDOW", 96])
+    for each in (cfg, fixed):
+        derive_from_data(each, read_coco(write(clean)))
+    assert (cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.RANDOM_FLIP, cfg.TEST.DETECTIONS_PER_IMAGE) == (
+        2048,
+        "none",
+        300,
+    )
+    assert (fixed.INPUT.MIN_SIZE_TEST, fixed.INPUT.WINDOW, fixed.INPUT.MAX_SIZE_TEST) == (512, 96, 768)
+
+
+def test_which_names_are_sided():
+    assert all(map(is_sided, ["left", "Right lung", "arm_left", "LeftEye", "turnRight", "KIDNEY-LEFT"]))
+    assert not any(map(is_sided, ["bright spot", "cleft", "upright", "leftover", "BRIGHT"]))

@@ -1,0 +1,152 @@
+import numpy as np
+import pytest
+import timm
+import torch
+from detectron2.structures import Boxes, Instances
+from references import random_polygon, square
+
+from eigencontour_d2 import InputError, Outlines, contours
+from eigencontour_d2.data.catalog import register_paths
+from eigencontour_d2.data.training_shapes import TrainingShapes
+from eigencontour_d2.engine.hardware import fold_batch_norms
+from eigencontour_d2.modeling.anchor_head import AnchorHead, fit_anchors
+from eigencontour_d2.modeling.backbones.darknet import Darknet
+from eigencontour_d2.modeling.backbones.timm_backbone import TimmBackbone
+from eigencontour_d2.modeling.coder import ContourCoder
+from eigencontour_d2.modeling.decoder import ContourDecoder, Guesses, contour_iou_loss
+from eigencontour_d2.modeling.point_head import assign
+from eigencontour_d2.modeling.ray_step import Rays, RayStep, ray_ends, resampling_matrix
+
+IMAGENET = {"pixel_mean": [123.675, 116.28, 103.53], "pixel_std": [58.395, 57.12, 57.375]}
+
+
+def test_darknet53_has_the_layers_of_timms():
+    def shapes(model):
+        return [layer.weight.shape for layer in model.modules() if isinstance(layer, torch.nn.Conv2d)]
+
+    assert shapes(Darknet()) == shapes(timm.create_model("darknet53")) and len(shapes(Darknet())) == 52
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "resnet18",
+        "darknet53",
+        "mobilenetv3_small_050",
+        "convnext_atto",
+        "vit_tiny_patch16_224",
+        "swin_tiny_patch4_window7_224",
+    ],
+)
+def test_timm_families_give_the_four_strides_and_survive_folding(name):
+    backbone, images = (
+        TimmBackbone(name=name, pretrained=False, freeze_at=2, **IMAGENET),
+        torch.randn(2, 3, 64, 96),
+    )
+    backbone(images)  # moves the batch norms' statistics
+    maps = backbone.eval()(images)
+    for level, shape in backbone.output_shape().items():
+        assert maps[level].shape == (2, shape.channels, 64 // shape.stride, 96 // shape.stride)
+    assert maps["res5"].requires_grad and maps["res2"].requires_grad == name.startswith("vit")
+    fold_batch_norms(backbone, "cpu")
+    assert torch.allclose(backbone(images)["res5"], maps["res5"], atol=1e-3)
+    assert not any(type(layer) is torch.nn.BatchNorm2d for layer in backbone.modules())
+
+
+def test_timm_weights_see_the_same_pixels_under_detectron2s_conventions():
+    plain = TimmBackbone(name="resnet10t", pretrained=False, **IMAGENET).eval()
+    caffe = TimmBackbone(
+        name="resnet10t", pretrained=False, pixel_mean=[104.0, 116.0, 124.0], pixel_std=[1.0] * 3, bgr=True
+    ).eval()
+    caffe.load_state_dict(plain.state_dict())
+    pixels = 255 * torch.rand(1, 3, 32, 32)
+    mean, std = (torch.tensor(values).view(3, 1, 1) for values in IMAGENET.values())
+    bgr = pixels.flip(1) - torch.tensor([104.0, 116.0, 124.0]).view(3, 1, 1)
+    assert torch.allclose(plain((pixels - mean) / std)["res3"], caffe(bgr)["res3"], atol=1e-4)
+
+
+def test_an_unknown_timm_model_is_named():
+    with pytest.raises(InputError, match="no model 'resnet81'"):
+        TimmBackbone(name="resnet81", **IMAGENET)
+
+
+def test_anchors_find_the_sizes_in_the_data():
+    sizes = np.repeat([[10, 20], [80, 30], [200, 200]], 5, axis=0)
+    assert fit_anchors(sizes, 3) == pytest.approx(sizes[::5])
+    assert fit_anchors(sizes[:1], 9) == pytest.approx(np.tile([10, 20], (9, 1)))
+
+
+def test_an_object_takes_its_best_anchor_in_its_own_cell():
+    anchors = torch.tensor([[x, 4.0, 8, side, side] for x in (4, 12) for side in (2, 50)])
+    found = AnchorHead._assign(anchors, torch.tensor([[8.0, 0, 14, 6]]))
+    assert found.candidates.tolist() == [2] and found.objects.tolist() == [0]
+
+
+def test_an_object_between_cells_still_gets_one():
+    points = torch.tensor([[4.0, 4, 8], [12, 4, 8], [60, 4, 8]])
+    boxes = torch.cat([points[:, :2] - 9, points[:, :2] + 9], dim=1)
+    found = assign(points, boxes, torch.full((3, 1), 0.1), torch.tensor([[7.0, 3, 9, 5]]), torch.tensor([0]))
+    assert found.candidates.tolist() == [0, 1] and (found.weights > 0).all()
+
+
+def test_contour_loss_known_value_and_gradient():
+    assert contour_iou_loss(torch.ones(1, 8), 2 * torch.ones(1, 8)).item() == 0.75
+    radii, true = torch.rand(2, 3, 8, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
+    assert torch.autograd.gradcheck(contour_iou_loss, (radii.requires_grad_(), true))
+
+
+def test_rays_end_between_samples_and_bridge_small_gaps():
+    logits = torch.tensor([[[9.0, 3, -1, -9], [9, -9, 9, 9], [-9, -9, -9, -9], [9, -9, -9, 0.1]]])
+    assert ray_ends(logits)[0].tolist() == pytest.approx([2.25, 4.5, 0, 1], abs=1e-4)
+
+
+def test_resampling_is_circular():
+    assert (torch.tensor([0.0, 2, 4, 6]) @ resampling_matrix(4, 8)).tolist() == [0, 1, 2, 3, 4, 5, 6, 3]
+
+
+def test_the_ray_step_learns_an_outline_from_pixels():
+    torch.manual_seed(0)
+    step = RayStep(in_channels=1, stride=4, image_channels=1, rays=16, channels=8)
+    features, image = torch.zeros(1, 1, 16, 16), torch.zeros(1, 1, 64, 64)
+    image[..., 20:50, 10:40] = 1
+    outlines = Outlines.from_segmentations([square(10, 20, 30)] * 8)
+    optimizer = torch.optim.Adam(step.parameters(), 0.01)
+    for _ in range(150):
+        boxes = torch.tensor([10.0, 20, 40, 50]) + 2 * torch.randn(8, 4)
+        rays = Rays([8], boxes, torch.tensor([[25.0, 35]] * 8), torch.ones(8, 2), torch.full((8, 16), 12.0))
+        optimizer.zero_grad()
+        sum(step.losses(features, image, rays, outlines).values()).backward()
+        optimizer.step()
+    radii, quality = step(features, image, rays)
+    assert (radii - 15 / step.directions.abs().amax(dim=1)).abs().mean() < 0.7 and quality.min() > 0.8
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {},
+        {"code": "paper"},
+        {"per_category": True, "dim": 4},
+        {"descriptor": "polarmask"},
+        {"descriptor": "ese_seg"},
+    ],
+)
+def test_torch_decodes_as_numpy_does(scenes, settings):
+    register_paths([str(scenes / "train.json")])
+    coder = ContourCoder(num_classes=5, shapes=TrainingShapes([str(scenes / "train.json")]), **settings)
+    coder.prepare()
+    classes = torch.arange(5)
+    which = coder.basis_of_class[classes]
+    assert len(set(which.tolist())) == (5 if coder.settings["PER_CATEGORY"] else 1)
+    encoded = coder.code.encode(Outlines.from_segmentations(map(random_polygon, range(5))), which.numpy())
+    boxes, centres, coefficients = (torch.tensor(values, dtype=torch.float32) for values in encoded)
+    dim = coder.code.dim
+    standard = (coefficients / coder.scales(boxes) - coder.mean[which, :dim]) / coder.spread[which, :dim]
+    outputs = torch.cat([4 * (centres - boxes[:, :2]) / (boxes[:, 2:] - boxes[:, :2]) - 2, standard], dim=1)
+    guesses = Guesses([5], boxes, classes, outputs, None)
+    (found,) = ContourDecoder(coder=coder).with_contours(
+        guesses, [Instances((999, 999), pred_boxes=Boxes(boxes))]
+    )
+    assert contours(found).numpy() == pytest.approx(
+        coder.code.decode(*encoded, which.numpy()).clip(min=0), abs=0.01
+    )
