@@ -15,12 +15,38 @@ FINE = 5  # COCO walks a polygon's edges on a grid this many times finer than th
 def score_polygons(polygons: np.ndarray, true: MaskBatch) -> PairScores:
     """Each of the (shapes, vertices, 2) polygons against the mask at the same index.
 
-    The scores are those of `score_pairs` on `polygons_to_rles`, in a third of the time.
+    The scores are those of `score_pairs` on `polygons_to_rles`, several times as fast.
     """
+    return PairScores(*_score(*_paired(polygons, true)).T)
+
+
+def polygon_ious(polygons: np.ndarray, true: MaskBatch) -> np.ndarray:
+    """Only the IoU, which spares large images the dilation of boundaries."""
+    return _ious(*_paired(polygons, true))
+
+
+def _paired(polygons: np.ndarray, true: MaskBatch) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     if len(polygons) != len(true):
         raise InputError(f"there are {len(polygons):,} polygons for {len(true):,} masks")
-    coordinates = np.ascontiguousarray(polygons.transpose(0, 2, 1), np.float64)
-    return PairScores(*_score(coordinates, true.text, true.table).T)
+    return np.ascontiguousarray(polygons.transpose(0, 2, 1), np.float64), true.text, true.table
+
+
+@kernel
+def _iou(plane: np.ndarray, origin: Origin, true: np.ndarray, true_origin: Origin, true_area: int) -> float:
+    shared = overlap(plane, origin, true, true_origin)
+    union = overlap(plane, origin, plane, origin) + true_area - shared
+    return shared / union if union else 1.0
+
+
+@kernel
+def _ious(coordinates: np.ndarray, text: np.ndarray, table: np.ndarray) -> np.ndarray:
+    ious = np.empty(len(table))
+    margin = np.int64(1)  # a literal would make numba compile the planes a second time
+    for index, row in enumerate(table):
+        plane, origin = _polygon_plane(coordinates[index], row[2], row[3], margin)
+        true, true_origin = mask_plane(text, row, margin)
+        ious[index] = _iou(plane, origin, true, true_origin, row[8])
+    return ious
 
 
 @kernel
@@ -33,9 +59,7 @@ def _score(coordinates: np.ndarray, text: np.ndarray, table: np.ndarray) -> np.n
         scores[index, 0], scores[index, 1], scores[index, 2] = boundary_rates(
             boundary_of(plane, origin, height, tolerance), boundary_of(true, true_origin, height, tolerance)
         )
-        shared = overlap(plane, origin, true, true_origin)
-        union = overlap(plane, origin, plane, origin) + row[8] - shared
-        scores[index, 3] = shared / union if union else 1.0
+        scores[index, 3] = _iou(plane, origin, true, true_origin, row[8])
     return scores
 
 

@@ -64,7 +64,7 @@ def measure_ceilings(specimens: Specimens) -> Ceilings:
         radii, areas = batch.profiles.radii, batch.truth.areas
         variants = [*(projected(radii, rows[:dim]) for dim in dims), radii]
         # COCO never matches a mask that covers no pixel.
-        ious = np.array([batch.scores(batch.polygons(variant))[3] for variant in variants]) * (areas > 0)
+        ious = np.array([batch.ious(batch.polygons(variant)) for variant in variants]) * (areas > 0)
         split, holed = split_and_holed(Outlines.from_segmentations(batch.true_rles))
         return ious, np.array([split, holed, split | holed, ious[-1] < STAR_IOU]), areas
 

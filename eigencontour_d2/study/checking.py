@@ -25,9 +25,11 @@ class Check:
     def text(self) -> str:
         report = self.report
         lines = [
-            "{file}: {images:,} images, {instances:,} instances, {categories:,} categories".format(**report),
-            "  {shapes:,} shapes, {crowds:,} crowd regions, {without_mask:,} without a mask".format(**report),
-            "  {empty_images:,} images with no object; at most {most_in_an_image:,} in one".format(**report),
+            report["file"],
+            "  images: {images:,} ({empty_images:,} with no object)".format(**report),
+            "  categories: {categories:,}".format(**report),
+            "  instances: {instances:,} (at most {most_in_an_image:,} in an image)".format(**report),
+            "    shapes: {shapes:,}; crowds: {crowds:,}; without a mask: {without_mask:,}".format(**report),
         ]
         if not report["images_checked"]:
             lines.append("  image files were not checked; add --images DIR")
@@ -55,7 +57,7 @@ class Check:
 def _ceiling_lines(ceilings: dict[str, Any]) -> list[str]:
     dims, suggested = ceilings["dims"], ceilings["suggested_dim"]
     columns = [dims.index(dim) for dim in sorted({CLASS_DIM, suggested})]
-    limit = " (the most that is chosen unasked)" if suggested == MAX_AUTO_DIM else ""
+    limit = " (the largest automatic choice)" if suggested == MAX_AUTO_DIM else ""
     lines = [
         "",
         "What a perfect detector reaches with the {code} code ({scored:,} shapes scored):".format(**ceilings),
@@ -63,9 +65,9 @@ def _ceiling_lines(ceilings: dict[str, Any]) -> list[str]:
         "  mean IoU   " + "".join(f"{iou:7.3f}" for iou in ceilings["iou"]),
         "  AP ceiling " + "".join(f"{ap:7.1f}" for ap in ceilings["ap_ceiling"]),
         f"Suggested M: {suggested}{limit}",
-        f"No star contour can hold the {ceilings['split_or_holed']:.1%} of shapes that are split "
-        f"({ceilings['split']:.1%}) or holed ({ceilings['holed']:.1%}).",
-        f"With all rays, {ceilings['far_from_star']:.1%} stay under {STAR_IOU} IoU.",
+        "Split or holed, so that no star contour holds them: {split_or_holed:.1%} "
+        "(split {split:.1%}, holed {holed:.1%})".format(**ceilings),
+        f"Under {STAR_IOU} IoU even with all rays: {ceilings['far_from_star']:.1%}",
         "",
         "   shapes"
         + "".join(f"{f'IoU@{dims[at]}':>8}{f'AP@{dims[at]}':>7}" for at in columns)
@@ -101,9 +103,7 @@ def check_dataset(path: PathLike, images: PathLike | None = None, code: str = "d
         notes.append("it has no shapes with any area: it can list images to predict, but nothing to train on")
     per_class = np.bincount(dataset.class_index[dataset.usable], minlength=len(dataset.categories))
     if ceilings and (unused := np.flatnonzero(per_class == 0).tolist()):
-        notes.append(
-            f"{len(unused):,} of the categories have no shapes, first {dataset.class_names[unused[0]]!r}"
-        )
+        notes.append(f"categories with no shapes: {len(unused):,}, first {dataset.class_names[unused[0]]!r}")
     per_image = np.bincount(dataset.image_index, minlength=len(dataset.images))
     report = {
         "file": dataset.source,

@@ -48,7 +48,7 @@ ALL_CLASSES = "all classes"
 
 
 def examples(specimens: Specimens, ids: Sequence[object] = ()) -> Specimens:
-    """The objects with these annotation ids; or else large, whole ones from each common class."""
+    """The objects with these annotation ids; or else detailed, whole ones from each common class."""
     if len(ids) > MAX_EXAMPLES:
         raise InputError(f"a figure holds at most {MAX_EXAMPLES} shapes, not {len(ids)}")
     if ids:
@@ -60,13 +60,13 @@ def examples(specimens: Specimens, ids: Sequence[object] = ()) -> Specimens:
     is_cut = (
         (boxes[:, :2] < RIM) | (boxes[:, 2:] > specimens.dataset.frame_sizes()[specimens.objects] - RIM)
     ).any(1)
-    areas = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1)
+    areas, detail = (boxes[:, 2:] - boxes[:, :2]).prod(axis=1), np.diff(specimens.outlines.vertex_offsets)
 
     def best_of(members: np.ndarray) -> np.ndarray:
-        """No descriptor has a say: only size, and whether all the rays can hold the shape."""
-        members = members[np.lexsort((-areas[members], is_cut[members]))[:CANDIDATES]]
+        """No descriptor has a say: only detail, and whether all the rays can hold the shape."""
+        members = members[np.lexsort((-areas[members], -detail[members], is_cut[members]))[:CANDIDATES]]
         batch = specimens[members]
-        is_held = batch.scores(batch.polygons(batch.profiles.radii))[3] >= STAR_IOU
+        is_held = batch.ious(batch.polygons(batch.profiles.radii)) >= STAR_IOU
         return members[np.argsort(~is_held, kind="stable")]
 
     draws = map(best_of, islice(specimens.by_class().values(), EXAMPLES))
@@ -87,7 +87,7 @@ def _overlays(shown: Specimens, variants: list[np.ndarray], colours: list[str], 
     """Each variant's polygons over the shapes, with their IoU. `across` gives each shape a row."""
     sheet = Sheet(len(shown), len(variants)) if across else Sheet(len(variants), len(shown))
     for variant, polygons in enumerate(variants):
-        for index, iou in enumerate(shown.scores(polygons)[3]):
+        for index, iou in enumerate(shown.ious(polygons)):
             shape, place = shown.outlines[index], (index, variant) if across else (variant, index)
             cell = sheet.cell(*place, shape.vertices, *(others[index] for others in variants))
             cell.silhouette(shape)
@@ -214,7 +214,7 @@ def worst_shapes(shown: Specimens, rows: np.ndarray) -> Sheet:
     columns = min(len(shown), 6)
     sheet = Sheet(-(-len(shown) // columns), columns, inches=1.6)
     polygons = shown.polygons(projected(shown.profiles.radii, rows))
-    for index, iou in enumerate(shown.scores(polygons)[3]):
+    for index, iou in enumerate(shown.ious(polygons)):
         shape, image = (
             shown.outlines[index],
             shown.dataset.images[shown.dataset.image_index[shown.objects[index]]],

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from eigencontour_d2.errors import InputError
-from eigencontour_d2.metrics.polygon_scores import score_polygons
+from eigencontour_d2.metrics.polygon_scores import polygon_ious, score_polygons
 from eigencontour_d2.parallel import map_chunks
 from eigencontour_d2.readers.records import CocoDataset
 from eigencontour_d2.shapes.centres import inner_centres
@@ -135,7 +135,7 @@ class Specimens:
         )
 
     def polygons(self, radii: np.ndarray) -> np.ndarray:
-        # With the rays innermost in memory, NumPy's loops are long ones and four times as fast.
+        # With the rays innermost in memory, NumPy's loops are long ones, and much faster.
         directions = np.asfortranarray(ray_directions(radii.shape[1]))
         return self.rule.polygons(self.profiles.boxes, self.profiles.centres, radii, directions)
 
@@ -152,3 +152,6 @@ class Specimens:
     def scores(self, polygons: np.ndarray) -> np.ndarray:
         """(4, shapes) precision, recall, F and IoU."""
         return np.array(score_polygons(polygons, self.truth))
+
+    def ious(self, polygons: np.ndarray) -> np.ndarray:
+        return polygon_ious(polygons, self.truth)

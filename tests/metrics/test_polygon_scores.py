@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.metrics.boundary import score_pairs
-from eigencontour_d2.metrics.polygon_scores import score_polygons
+from eigencontour_d2.metrics.polygon_scores import polygon_ious, score_polygons
 from eigencontour_d2.shapes.mask_batch import MaskBatch
 from eigencontour_d2.shapes.rle import polygons_to_rles
 
@@ -30,6 +30,7 @@ def test_it_scores_the_pixels_that_pycocotools_draws(seed, height, width, vertic
     assert (np.array(score_polygons(polygons, own)) == 1).all()
     others = masks_of(polygons + random.normal(0, 2, polygons.shape), height, width)
     np.testing.assert_array_equal(score_polygons(polygons, others), score_pairs(own, others))
+    np.testing.assert_array_equal(polygon_ious(polygons, others), score_pairs(own, others).iou)
 
 
 def test_a_wild_polygon_is_scored_without_harm():

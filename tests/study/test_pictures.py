@@ -23,7 +23,7 @@ def test_the_command_draws_every_common_class_and_keeps_names_as_text(cli, tmp_p
     assert not [warning for warning in recwarn if "Glyph" in str(warning.message)]
 
 
-def test_examples_are_large_whole_shapes_of_each_class_in_turn():
+def test_examples_are_whole_and_well_held_shapes_of_each_class_in_turn():
     cut, posts = [rectangle(0, 0, 200, 150)], [rectangle(9, 9, 19, 180), rectangle(170, 9, 180, 180)]
     small, large = [rectangle(9, 9, 20, 20)], [rectangle(9, 9, 90, 90)]
     specimens = Specimens.of(
