@@ -4,6 +4,7 @@ import math
 from itertools import product
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from eigencontour_d2.parallel import kernel
@@ -26,7 +27,7 @@ class Chains(NamedTuple):
 
 def trace(lines: np.ndarray, min_length: int) -> Chains:
     """Follow the non-zero pixels of a `uint8` image, going straight on at junctions."""
-    unvisited = np.pad(lines, _BORDER)
+    unvisited = cv2.copyMakeBorder(lines, _BORDER, _BORDER, _BORDER, _BORDER, cv2.BORDER_CONSTANT)
     seeds = np.flatnonzero(unvisited != 0)
     points = np.empty((3 * len(seeds), 2), np.float32)
     offsets = np.zeros(len(seeds) + 1, np.int64)

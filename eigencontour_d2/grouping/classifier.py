@@ -16,7 +16,8 @@ from eigencontour_d2.grouping.cubist import CubistModel
 from eigencontour_d2.grouping.description import PAIR_CHANNELS, Description, describe
 from eigencontour_d2.grouping.exemplars import ExemplarModel
 from eigencontour_d2.grouping.explanation import Explanation, WeightedPair, explain, heaviest_pairs
-from eigencontour_d2.parallel import Result, thread_map
+from eigencontour_d2.grouping.threads import across_cores, one_blas_thread
+from eigencontour_d2.parallel import Result
 from eigencontour_d2.readers.class_folders import draw_shots, read_class_folders
 from eigencontour_d2.runtime.images import read_image
 
@@ -81,12 +82,14 @@ class GroupingClassifier:
 
     def describe(self, image: Image) -> Description:
         """The slower half of classifying. Its result serves any classifier of the same preset."""
-        return describe(as_array(image), self.model.trims_margins)
+        with one_blas_thread():
+            return describe(as_array(image), self.model.trims_margins)
 
     def scores(self, image: Image | Description) -> np.ndarray:
         """A score for each of `class_names`. Higher is better; they are not probabilities."""
         description = image if isinstance(image, Description) else self.describe(image)
-        return self.model.score(self.model.match(description))
+        with one_blas_thread():
+            return self.model.score(self.model.match(description))
 
     def classify(self, image: Image | Description) -> Prediction:
         scores = self.scores(image)
@@ -95,14 +98,15 @@ class GroupingClassifier:
 
     def classify_all(self, images: Iterable[Image]) -> Iterator[Prediction]:
         """`classify` on all cores, in order."""
-        return thread_map(self.classify, images)
+        return across_cores(self.classify, images)
 
     def explain(self, image: Image, class_name: str | None = None, pairs: int = 8) -> Explanation:
         """What in the image speaks for a class: by default, for the predicted one."""
         description = self.describe(image)
         if class_name is None:
             class_name = self.classify(description).class_names[0]
-        evidence = self.model.evidence(description)
+        with one_blas_thread():
+            evidence = self.model.evidence(description)
         return explain(description, evidence, class_name, self._label(class_name), pairs)
 
     def class_pairs(self, class_name: str, count: int = 12) -> list[WeightedPair]:
@@ -170,7 +174,7 @@ def as_array(image: Image) -> np.ndarray:
 
 def map_images(function: Callable[[np.ndarray], Result], images: Sequence[Image]) -> list[Result]:
     """Read and process images on all cores, with a progress bar on a terminal."""
-    results = thread_map(lambda image: function(as_array(image)), images)
+    results = across_cores(lambda image: function(as_array(image)), images)
     return list(tqdm(results, "describing", len(images), leave=False, disable=None, delay=1))
 
 

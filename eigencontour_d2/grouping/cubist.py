@@ -20,7 +20,7 @@ from eigencontour_d2.grouping.description import (
     dimensions,
 )
 from eigencontour_d2.grouping.metric import as_keys, as_queries, fit_whitening, whiten
-from eigencontour_d2.parallel import thread_map
+from eigencontour_d2.grouping.threads import across_cores
 
 ALL_PAIRS_UP_TO = 8  # images in a class; beyond it each image meets only the next few
 SAME_DISTANCE = 0.25  # squared, and whitened: a descriptor this near to a pooled one adds nothing
@@ -58,7 +58,7 @@ class CubistModel:
     @classmethod
     def learn(cls, descriptions: Sequence[Description], labels: np.ndarray) -> "CubistModel":
         learned = list(
-            thread_map(lambda channel: _learn_channel(channel, descriptions, labels), cls.channels)
+            across_cores(lambda channel: _learn_channel(channel, descriptions, labels), cls.channels)
         )
         prototypes = {channel: each[0] for channel, each in zip(cls.channels, learned, strict=True)}
         strokes = {}

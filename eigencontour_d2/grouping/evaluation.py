@@ -14,7 +14,7 @@ from eigencontour_d2.files import PathLike
 from eigencontour_d2.grouping.classifier import PRESETS, Model, check_training, map_images
 from eigencontour_d2.grouping.description import Channel, Description, describe
 from eigencontour_d2.grouping.framing import grey_image, working_image
-from eigencontour_d2.parallel import thread_map
+from eigencontour_d2.grouping.threads import across_cores
 from eigencontour_d2.readers.class_folders import draw_shots, read_class_folders
 
 logger = logging.getLogger(__name__)
@@ -153,11 +153,11 @@ def _score_variants(
     """(The whole model, then each selection) x images x classes. An image is matched once for them all."""
     variants = [model]
     if selections:
-        training_matches = np.array(list(thread_map(model.match, training)))
+        training_matches = np.array(list(across_cores(model.match, training)))
         variants += [model.restricted(enabled, training_matches) for enabled in selections]
 
     def score(description: Description) -> list[np.ndarray]:
         matches = model.match(description)
         return [variant.score(matches) for variant in variants]
 
-    return np.array(list(thread_map(score, testing))).swapaxes(0, 1)
+    return np.array(list(across_cores(score, testing))).swapaxes(0, 1)

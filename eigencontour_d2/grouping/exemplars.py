@@ -24,7 +24,8 @@ from eigencontour_d2.grouping.description import (
 )
 from eigencontour_d2.grouping.edges import SIGMAS
 from eigencontour_d2.grouping.metric import as_keys, as_queries, embedded_dimensions, fit_whitening, whiten
-from eigencontour_d2.parallel import kernel, thread_map
+from eigencontour_d2.grouping.threads import across_cores
+from eigencontour_d2.parallel import kernel
 
 # Each kind's weight and scales. Textures, and areas and clusters at every scale, would add only time.
 KINDS = {
@@ -110,7 +111,7 @@ class ExemplarModel:
             rarities = [1 - values[0] @ others / others.sum() for values in similarities]
             return _views(_means(similarities), _CHANNEL_WEIGHTS).max(axis=0), rarities
 
-        rows, rarities = zip(*thread_map(match_training_image, range(len(labels))), strict=True)
+        rows, rarities = zip(*across_cores(match_training_image, range(len(labels))), strict=True)
         return cls(
             exemplars,
             labels,

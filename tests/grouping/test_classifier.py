@@ -1,8 +1,10 @@
 import doctest
 
+import cv2
 import numpy as np
 import pytest
 from drawn_classes import CLASSES, drawing, examples
+from threadpoolctl import threadpool_info
 
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.grouping import GroupingClassifier, contexts, exemplars
@@ -166,3 +168,10 @@ def test_every_damaged_array_is_refused(classifier):
 def test_bad_training_input(images, labels, preset, message):
     with pytest.raises(InputError, match=message):
         GroupingClassifier.learn(images, labels, preset)
+
+
+def test_other_libraries_get_their_threads_back(classifier):
+    before = cv2.getNumThreads(), threadpool_info()
+    with pytest.raises(InputError, match="missing"):
+        list(classifier.classify_all([BLANK, BLANK, "missing.png"]))
+    assert (cv2.getNumThreads(), threadpool_info()) == before
