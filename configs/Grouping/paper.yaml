@@ -1,0 +1,5 @@
+_BASE_: default.yaml
+MODEL:
+  GROUPING:
+    PRESET: paper
+OUTPUT_DIR: output/grouping_paper
