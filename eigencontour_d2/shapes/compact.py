@@ -3,6 +3,7 @@
 Array shapes: S shapes, C candidate centres, N rays, M coefficients.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from eigencontour_d2.parallel import map_chunks
 from eigencontour_d2.shapes.area_fit import Ascent, Basis, RayView
 from eigencontour_d2.shapes.centres import mass_centres
-from eigencontour_d2.shapes.outlines import Outlines
+from eigencontour_d2.shapes.outlines import Outlines, offsets_of
 
 
 class Effort(NamedTuple):
@@ -37,6 +38,8 @@ FITTING = Search(4, ((2, ROUGH), (1, ROUGH), (1, ROUGH)))
 SEED_SPREAD = 0.4
 FIRST_STEP, STEP_DECAY = 0.055, 0.78
 MARGIN = 0.01  # of the box, which a centre keeps from its sides
+# Casting rays costs time for each vertex, so early rounds see a sketch.
+LONG_RING, SKETCH_SPACING = 80, 0.06
 CHUNK = 256  # shapes whose rays stay in the processor's cache
 
 REFIT = Ascent(20, 0.04, 0.015, rate=2, momentum=0.8)
@@ -50,6 +53,18 @@ def in_unit_boxes(outlines: Outlines) -> Outlines:
     boxes = np.repeat(outlines.boxes(), np.diff(outlines.vertex_offsets), axis=0)
     sizes = boxes[:, 2:] - boxes[:, :2]
     return outlines.with_vertices((outlines.vertices - boxes[:, :2]) / np.where(sizes > 0, sizes, 1))
+
+
+def sketched(shapes: Outlines) -> Outlines:
+    """Long rings, such as traced masks, with one vertex in each stretch of `SKETCH_SPACING`."""
+    starts, lengths = shapes.ring_offsets[:-1], np.diff(shapes.ring_offsets)
+    edges = np.hypot(*np.diff(shapes.vertices, axis=0, prepend=0).T)
+    # Whole numbers add up alike in any batch.
+    walked = np.cumsum((edges * (1024 / SKETCH_SPACING)).astype(np.int64))
+    kept = np.diff((walked - np.repeat(walked[starts], lengths)) // 1024, prepend=0) > 0
+    kept |= np.repeat(lengths <= LONG_RING, lengths)
+    kept[starts] = True
+    return replace(shapes, vertices=shapes.vertices[kept], ring_offsets=offsets_of(kept)[shapes.ring_offsets])
 
 
 class Candidates(NamedTuple):
@@ -86,14 +101,16 @@ class CompactEncoder:
     def _encode(self, shapes: Outlines) -> tuple[np.ndarray, np.ndarray]:
         seeds = np.repeat(_sunflower(self.search.seeds)[:, None], len(shapes), axis=1)
         centres = np.concatenate([mass_centres(shapes)[None], seeds])
-        walkers = self._judge(shapes, centres, np.zeros((len(centres), 1, 1), np.float32), GLANCE)
+        sketches = sketched(shapes)
+        walkers = self._judge(sketches, centres, np.zeros((len(centres), 1, 1), np.float32), GLANCE)
         # Few rays flatter a centre, so only those judged with the last effort can win.
         finalists = []
         for step, (count, effort) in enumerate(self.search.steps):
             walkers = walkers.best(count)
             centres = walkers.centres + FIRST_STEP * STEP_DECAY**step * walkers.uphill
-            walkers = self._judge(shapes, centres, walkers.corrections, effort)
-            if effort == self.search.steps[-1][1]:
+            is_late = effort == self.search.steps[-1][1]
+            walkers = self._judge(shapes if is_late else sketches, centres, walkers.corrections, effort)
+            if is_late:
                 finalists.append(walkers)
         winner = Candidates(*map(np.concatenate, zip(*finalists, strict=True))).best(1)
         winner = self._judge(shapes, winner.centres, winner.corrections, FINAL)

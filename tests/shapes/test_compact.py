@@ -8,7 +8,7 @@ from shape_sets import blobs, exact_ious, outlines_of, rectangle, region
 from eigencontour_d2.readers.coco import read_coco
 from eigencontour_d2.shapes.area_fit import RayView
 from eigencontour_d2.shapes.code import ShapeCode
-from eigencontour_d2.shapes.compact import in_unit_boxes
+from eigencontour_d2.shapes.compact import in_unit_boxes, sketched
 from eigencontour_d2.shapes.descriptors import rival_code
 from eigencontour_d2.shapes.fitting import fit_code
 from eigencontour_d2.shapes.outlines import Outlines
@@ -73,6 +73,16 @@ def test_serial_product_is_a_matrix_product(terms):
     random = np.random.default_rng(0)
     matrix, columns = random.random((7, terms), np.float32), random.random((terms, 70), np.float32)
     np.testing.assert_allclose(serial_product(matrix, columns), matrix @ columns, rtol=1e-5)
+
+
+def test_a_sketch_thins_only_long_rings_and_keeps_their_shape():
+    rows, columns = np.mgrid[:300, :300]
+    half_disk = np.hypot(rows, columns - 150) < 150
+    shapes = in_unit_boxes(Outlines.concatenate([outlines_of(blobs(1)), Outlines.from_bitmaps([half_disk])]))
+    sketches = sketched(shapes)
+    np.testing.assert_array_equal(sketches[0].vertices, shapes[0].vertices)
+    assert len(sketches[1].vertices) < len(shapes[1].vertices) / 4
+    assert exact_ious([shapes[1].vertices], [sketches[1].vertices])[0] > 0.97
 
 
 def test_it_beats_the_default_code_with_the_same_numbers():
