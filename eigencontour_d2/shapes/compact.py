@@ -40,7 +40,7 @@ FIRST_STEP, STEP_DECAY = 0.055, 0.78
 MARGIN = 0.01  # of the box, which a centre keeps from its sides
 # Casting rays costs time for each vertex, so early rounds see a sketch.
 LONG_RING, SKETCH_SPACING = 80, 0.06
-CHUNK = 256  # shapes whose rays stay in the processor's cache
+CHUNK = 384  # shapes whose rays stay in the processor's cache
 
 REFIT = Ascent(20, 0.04, 0.015, rate=2, momentum=0.8)
 ROUND_SHAPES, LAST_ROUND_SHAPES = 3000, 9000

@@ -104,10 +104,10 @@ def test_it_finds_a_centre_from_which_a_corner_is_star_convex():
 
 
 def test_a_shapes_numbers_do_not_depend_on_its_batch():
-    shapes = outlines_of(blobs(300, roughness=0.25))
-    together, alone = FOURIER.encode(shapes), FOURIER.encode(shapes[270])
-    np.testing.assert_array_equal(together.coefficients[270], alone.coefficients[0])
-    np.testing.assert_array_equal(together.centres[270], alone.centres[0])
+    shapes = outlines_of(blobs(420, roughness=0.25))
+    together, alone = FOURIER.encode(shapes), FOURIER.encode(shapes[400])
+    np.testing.assert_array_equal(together.coefficients[400], alone.coefficients[0])
+    np.testing.assert_array_equal(together.centres[400], alone.centres[0])
 
 
 @settings(max_examples=30)
