@@ -6,9 +6,10 @@ MODEL:
   PIXEL_STD: [58.395, 57.12, 57.375]
   BACKBONE:
     BOTTOM_UP: TimmBackbone
-    FREEZE_AT: 1
+    FREEZE_AT: 2
   TIMM:
-    NAME: resnet18.a1_in1k
+    NAME: convnext_atto.d2_in1k
+    FREEZE_DEPTHWISE: True
 INPUT:
   FORMAT: RGB
   # The plugin's trainer replaces the sizes below, unless you change them. detectron2's uses them.
@@ -26,10 +27,11 @@ DATALOADER:
   CACHE_MEGABYTES: 1000
 SOLVER:
   IMS_PER_BATCH: 4
-  BASE_LR: 0.01
+  BASE_LR: 0.02
   BFLOAT16: True
   ADAMW:
     ENABLED: True
+    PRETRAINED_FACTOR: 0.08
   LR_SCHEDULER_NAME: WarmupCosineLR
   MAX_ITER: 5000
   WARMUP_ITERS: 150

@@ -8,5 +8,7 @@ MODEL:
     IN_FEATURES: [res2, res3, res4, res5]
     CHANNELS: [32, 64, 64, 64]
     CONVS: 2
+  YOLO:
+    CANDIDATE_THRESH: 0.1
   ROI_HEADS:
     NUM_CLASSES: 0  # from the data

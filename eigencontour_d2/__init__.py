@@ -16,6 +16,7 @@ _HOMES = {
     "read_image": "runtime.images",
     "boundary_f": "metrics.boundary",
     "evaluate": "metrics.average_precision",
+    "check_dataset": "study.checking",
     "add_eigencontour_config": "config",
     "get_config": "model_zoo",
     "register_coco": "data.catalog",

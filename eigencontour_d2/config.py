@@ -42,7 +42,8 @@ def add_eigencontour_config(cfg: CfgNode) -> None:
     detector.RAY_FEATURE = "p2"
     detector.ANCHORS_PER_LEVEL = 3
     detector.SCORE_THRESH_TEST = 0.05
-    detector.NMS_THRESH_TEST = 0.6
+    detector.CANDIDATE_THRESH = 0.05  # on the head's score, before the ray step spends time on a detection
+    detector.NMS_THRESH_TEST = 0.5
 
     # The network under YoloNeck, build_any_fpn_backbone and build_any_retinanet_backbone.
     cfg.MODEL.BACKBONE.BOTTOM_UP = "TimmBackbone"
@@ -51,6 +52,7 @@ def add_eigencontour_config(cfg: CfgNode) -> None:
     cfg.MODEL.TIMM = CfgNode()
     cfg.MODEL.TIMM.NAME = "resnet18.a1_in1k"
     cfg.MODEL.TIMM.PRETRAINED = True  # nothing is downloaded when MODEL.WEIGHTS is set
+    cfg.MODEL.TIMM.FREEZE_DEPTHWISE = False  # their gradients take a quarter of a step on a CPU
     neck = cfg.MODEL.YOLO_NECK = CfgNode()
     neck.IN_FEATURES = ["res3", "res4", "res5"]
     neck.CHANNELS = [128, 256, 512]
@@ -68,7 +70,7 @@ def add_eigencontour_config(cfg: CfgNode) -> None:
     cfg.SOLVER.ADAMW = CfgNode()
     cfg.SOLVER.ADAMW.ENABLED = False
     cfg.SOLVER.ADAMW.LR_FACTOR = 0.1  # times BASE_LR, which stays right for detectron2's SGD
-    cfg.SOLVER.ADAMW.BOTTOM_UP_FACTOR = 1.0  # times that again, for the pretrained network under the neck
+    cfg.SOLVER.ADAMW.PRETRAINED_FACTOR = 1.0  # times that again, for a pretrained timm network
     cfg.SOLVER.ADAMW.WEIGHT_DECAY = 0.05
     cfg.SOLVER.CHECKPOINTS_KEPT = 0  # beside the final one; 0 keeps all
     cfg.TEST.MAX_DETS = 100  # scored for each image and class; 100 is COCO's rule

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 
 HOW_TO_INSTALL = {
-    "detectron2": "it is not on PyPI: run `conda install -c conda-forge detectron2`, or `make env` in a clone",
+    "detectron2": "it is not on PyPI, so run `conda install -c conda-forge detectron2`, or `make env`",
     "onnx": "run `pip install onnx`",
     "onnxruntime": "run `pip install onnxruntime`",
 }
@@ -21,6 +21,8 @@ def exit_status(job: Callable[[], int | None]) -> int:
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
         return 130
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        return 141
     except (InputError, OSError) as error:
         message = str(error)
     except ModuleNotFoundError as error:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import yaml
+import yaml  # type: ignore[import-untyped]
 from detectron2.config import CfgNode, get_cfg
 
 from eigencontour_d2.config import add_eigencontour_config
@@ -20,7 +20,8 @@ CONFIG_ROOT = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACK
 
 # The one piece of Python in detectron2's own configs: RetinaNet's anchor sizes.
 _RETINANET_SIZES = re.compile(
-    r'!!python/object/apply:eval \["\[\[x, x \* 2\*\*\(1\.0/3\), x \* 2\*\*\(2\.0/3\) \] for x in \[([\d, ]+)\]\]"\]'
+    r'!!python/object/apply:eval \["'
+    r'\[\[x, x \* 2\*\*\(1\.0/3\), x \* 2\*\*\(2\.0/3\) \] for x in \[([\d, ]+)\]\]"\]'
 )
 
 

@@ -54,8 +54,16 @@ def test_importing_changes_no_default():
 
 
 def test_a_missing_detectron2_is_explained(tmp_path):
-    hook = "class Absent:\n def find_spec(name, *_):\n  if name == 'detectron2': raise ModuleNotFoundError(name=name)"
-    script = f"import sys\n{hook}\nsys.meta_path.insert(0, Absent)\nfrom eigencontour_d2.cli import main\nsys.exit(main())"
+    script = """
+import sys
+class Absent:
+    def find_spec(name, *_):
+        if name == "detectron2":
+            raise ModuleNotFoundError(name=name)
+sys.meta_path.insert(0, Absent)
+from eigencontour_d2.cli import main
+sys.exit(main())
+"""
     done = subprocess.run(
         [sys.executable, "-c", script, "train", "a.json", "-o", tmp_path], capture_output=True, text=True
     )

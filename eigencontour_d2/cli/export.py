@@ -9,7 +9,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="RUN", help="a run folder or a checkpoint")
     parser.add_argument("-o", "--output", required=True, metavar="model.onnx")
     parser.add_argument(
-        "--min-score", type=fraction, default=0.05, help="the lowest score kept (default: 0.05)"
+        "--min-score", type=fraction, default=0.05, help="keep scores under the usual 0.05 too"
     )
 
 

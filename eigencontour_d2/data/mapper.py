@@ -49,7 +49,7 @@ class ContourMapper:
         """
         Args:
             sizes: the short side and the longest side to scale images to first; in training, only down.
-            code: the model's own, to encode with. Without it the outlines go to the model, which encodes them.
+            code: the model's own, to encode with. Without it, the model encodes the outlines.
             class_names: to find each class's basis, if the code has several.
             polygon_masks: also give `gt_masks`, for detectron2's mask heads.
             hide_unlabelled: paint over objects with no mask, for models that do not read `ignored_boxes`.
@@ -93,7 +93,7 @@ class ContourMapper:
             return self.cache[name]
         image = load_image(ImageRecord(0, name, record.get("width", 0), record.get("height", 0), Path(name)))
         size = np.array(image.shape[:2])
-        scale = network_scale(*image.shape[:2], *self.sizes)
+        scale = network_scale(image.shape[0], image.shape[1], *self.sizes)
         if scale < 1 or not self.is_train:
             image = scaled_image(image, scale)
         if image.nbytes <= self.cache_room:

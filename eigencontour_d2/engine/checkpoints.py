@@ -133,11 +133,11 @@ class ContourCheckpointer(DetectionCheckpointer):
         missing = sorted(names.intersection(report.missing_keys))
         if len(missing) == len(names):
             raise InputError(
-                f"{checkpoint.path} matches none of the model's weights; use the config that it was trained with"
+                f"{checkpoint.path} matches none of the model's weights; use the config it was trained with"
             )
         if whole and missing:
             raise InputError(
-                f"{checkpoint.path} has no fitting value for {len(missing)} of the model's weights, such as "
+                f"{checkpoint.path} has no fitting value for {len(missing)} weights, such as "
                 f"{missing[0]}; use the config that it was trained with, or train first"
             )
         if missing:

@@ -36,21 +36,22 @@ class WholePipeline(nn.Module):
         ) / model.pixel_std
         step = max(model.backbone.size_divisibility, 1)
         padding = (small + step - 1) // step * step - small
-        guesses, scores = model.detect(F.pad(pixels, [0, padding[1], 0, padding[0]]), small.flip(0)[None])
+        padded = F.pad(pixels, [0, padding[1], 0, padding[0]])  # type: ignore[list-item]
+        limits = small.flip(0)[None].float()
+        guesses, scores = model.detect(padded, limits)
 
-        # ONNX Runtime's convolutions refuse an empty batch, so one made-up detection rides along.
-        spare = {"boxes": torch.tensor([[0.0, 0.0, 1.0, 1.0]]), "classes": torch.zeros(1, dtype=torch.int64)}
-        spare["outputs"] = torch.zeros(1, model.decoder.output_size)
+        # ONNX Runtime's convolutions refuse an empty batch, so a detection of score 0 rides along.
         guesses = guesses._replace(
-            **{name: torch.cat([getattr(guesses, name), row]) for name, row in spare.items()}
+            boxes=F.pad(guesses.boxes, (0, 0, 0, 1)),
+            classes=F.pad(guesses.classes, (0, 1)),
+            outputs=F.pad(guesses.outputs, (0, 0, 0, 1)),
         )
-        contours, coefficients, factors = model.decoder(guesses)
-        scores, order = (F.pad(scores, (0, 1), value=-1.0) * factors).sort(descending=True)
-        is_kept = (scores > model.decoder.min_score).nonzero()[:, 0]
-        kept, back = order[is_kept], (size / small).flip(0)
-        polygons = (in_image(contours, guesses.boxes) * back).clamp(min=0).minimum(size.flip(0))
-        boxes = guesses.boxes * back.repeat(2)
-        return boxes[kept], scores[is_kept], guesses.classes[kept], polygons[kept], coefficients[kept]
+        found = model.decoder(guesses, limits)
+        kept, scores = model.decoder.select(found, F.pad(scores, (0, 1)), guesses.classes)
+        back = (size / small).flip(0)
+        polygons = (in_image(found.points, found.boxes) * back).clamp(min=0).minimum(size.flip(0))
+        outputs = (found.boxes * back.repeat(2), scores, guesses.classes, polygons, found.coefficients)
+        return tuple(values[kept] for values in outputs)
 
 
 def export_onnx(run: PathLike, path: PathLike, min_score: float = 0.05) -> None:
@@ -92,7 +93,7 @@ def export_onnx(run: PathLike, path: PathLike, min_score: float = 0.05) -> None:
         "categories": predictor.categories,
         "sizes": predictor.sizes,
         "native_size": predictor.native_size,
-        "min_score": min_score,
+        "min_score": predictor.model.decoder.min_score,
     }
     onnx.helper.set_model_props(
         model, {METADATA_KEY: json.dumps(settings), "class_names": json.dumps(predictor.class_names)}

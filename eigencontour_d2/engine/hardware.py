@@ -60,7 +60,7 @@ def fold_batch_norms(backbone: nn.Module, device: str) -> None:
     for parent in backbone.modules():
         children = list(parent.children())
         for index, (name, norm) in enumerate(parent.named_children()):
-            # Only a norm that directly follows its convolution: in a pre-activation block a shortcut reads it too.
+            # Only a norm right after its convolution: before a pre-activation one, a shortcut branches off.
             if isinstance(norm, nn.BatchNorm2d) and index and pairs.get(norm) is children[index - 1]:
                 fused = fuse_conv_bn_eval(pairs[norm], norm)
                 pairs[norm].weight, pairs[norm].bias = fused.weight, fused.bias

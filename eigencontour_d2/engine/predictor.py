@@ -10,6 +10,7 @@ from eigencontour_d2.engine.checkpoints import read_checkpoint
 from eigencontour_d2.engine.hardware import fold_batch_norms, keep_freed_memory
 from eigencontour_d2.engine.models import model_categories, stored_config, trained_model
 from eigencontour_d2.files import PathLike
+from eigencontour_d2.modeling.decoder import USUAL_MIN_SCORE
 from eigencontour_d2.modeling.instances import to_predictions
 from eigencontour_d2.readers.records import Category
 from eigencontour_d2.runtime.predictions import BasePredictor, Predictions
@@ -23,8 +24,10 @@ class Predictor(BasePredictor):
         checkpoint = read_checkpoint(path)
         cfg = self.cfg = stored_config(checkpoint)
         cfg.MODEL.DEVICE = device or cfg.MODEL.DEVICE
+        # The ray step can raise a score, so a high threshold acts only at the end.
         for node in (cfg.MODEL.YOLO, cfg.MODEL.ROI_HEADS, cfg.MODEL.RETINANET):
-            node.SCORE_THRESH_TEST = float(min_score)
+            node.SCORE_THRESH_TEST = float(min(min_score, USUAL_MIN_SCORE))
+        self.min_score = min_score
         keep_freed_memory()
         self.model = trained_model(cfg, checkpoint).requires_grad_(False)
         fold_batch_norms(self.model.get_submodule("backbone"), cfg.MODEL.DEVICE)
@@ -44,4 +47,5 @@ class Predictor(BasePredictor):
             inputs.append(
                 {"image": image_tensor(small, self.cfg.INPUT.FORMAT), "height": height, "width": width}
             )
-        return [to_predictions(output["instances"]) for output in self.model(inputs)]
+        results = (to_predictions(output["instances"]) for output in self.model(inputs))
+        return [found[found.scores >= self.min_score] for found in results]

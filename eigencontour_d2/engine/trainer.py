@@ -39,6 +39,7 @@ from eigencontour_d2.engine.runs import training_categories, training_config
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.evaluation.contour_evaluator import ContourEvaluator
 from eigencontour_d2.files import safe_name, write_text
+from eigencontour_d2.modeling.backbones.timm_backbone import TimmBackbone
 from eigencontour_d2.modeling.class_list import ClassList
 from eigencontour_d2.modeling.coder import ContourCoder
 from eigencontour_d2.modeling.dense_head import DenseHead
@@ -50,6 +51,9 @@ class ContourTrainer(TrainerBase):
     As with `DefaultTrainer`, override a `build_*` method to change a part, and add hooks with
     `register_hooks`. Weights are loaded here, so that the mapper can take its basis from the model.
     """
+
+    start_iter: int
+    storage: EventStorage
 
     def __init__(self, cfg: CfgNode, resume: bool = False) -> None:
         super().__init__()
@@ -96,7 +100,7 @@ class ContourTrainer(TrainerBase):
         for coder in coders if resumed else []:
             coder.check_for_inference()  # refuses a changed shape code, which would otherwise be fitted anew
         for part in [*coders, *parts_of(model, DenseHead)]:
-            part.prepare()  # type: ignore[operator]
+            part.prepare()
         for classes in parts_of(model, ClassList):
             classes.store(training_categories(cfg))
         return model.train()
@@ -106,9 +110,11 @@ class ContourTrainer(TrainerBase):
         adamw = cfg.SOLVER.ADAMW
         if not adamw.ENABLED:
             return build_optimizer(cfg, model)
+        networks = parts_of(model, TimmBackbone) if cfg.MODEL.TIMM.PRETRAINED else []
+        pretrained = {parameter for network in networks for parameter in network.parameters()}
         groups = defaultdict(list)
-        for name, parameter in model.named_parameters():
-            factor = adamw.LR_FACTOR * (adamw.BOTTOM_UP_FACTOR if ".bottom_up." in name else 1)
+        for parameter in model.parameters():
+            factor = adamw.LR_FACTOR * (adamw.PRETRAINED_FACTOR if parameter in pretrained else 1)
             if parameter.requires_grad:
                 groups[cfg.SOLVER.BASE_LR * factor, parameter.ndim > 1].append(parameter)
         settings = [

@@ -105,9 +105,7 @@ def _average_precisions(
     objects = np.argsort(true_keys, kind="stable")
     keys, true_keys = keys[found], true_keys[objects]
     shared = np.intersect1d(keys, true_keys)
-    groups = np.stack(
-        [np.searchsorted(k, shared, side) for k in (keys, true_keys) for side in ("left", "right")], 1
-    )
+    groups = np.hstack([np.searchsorted(each, shared[:, None] + (0, 1)) for each in (keys, true_keys)])
 
     true_masks = MaskBatch.from_rles([dataset.rle(index) for index in objects.tolist()])
     masks = detections.masks or MaskBatch.from_rles([])

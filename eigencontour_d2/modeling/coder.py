@@ -61,7 +61,7 @@ class ContourCoder(nn.Module):
         self.rival = None if descriptor == "eigencontours" else rival_code(descriptor, dim or PAPER_DIM, code)
         if self.rival:
             dim, rays, per_category = self.rival.dim, self.rival.rays, False
-        self.settings = {
+        self.settings: dict[str, Any] = {
             "CODE": code,
             "DESCRIPTOR": descriptor,
             "DIM": dim,

@@ -9,16 +9,19 @@ from typing import Any, NamedTuple
 import torch
 from detectron2.config import CfgNode, configurable
 from detectron2.layers import ShapeSpec
-from detectron2.structures import Instances
+from detectron2.structures import Boxes, Instances
 from torch import Tensor, nn
+from torch.nn import functional as F
+from torchvision.ops import nms
 
 from eigencontour_d2.data.targets import add_contour_targets
 from eigencontour_d2.modeling.coder import PAPER_DIM, ContourCoder, box_sizes
-from eigencontour_d2.modeling.instances import ContourMasks, true_outlines
-from eigencontour_d2.modeling.ray_step import Rays, RayStep, resampling_matrix
+from eigencontour_d2.modeling.instances import ContourMasks, in_image, true_outlines
+from eigencontour_d2.modeling.ray_step import Rays, RayStep, radii_toward
 from eigencontour_d2.shapes.outlines import Outlines
 
-QUALITY_POWER = 1.0  # of the ray step's IoU estimate, in a detection's score
+USUAL_MIN_SCORE = 0.05
+DUPLICATE_IOU = 0.6  # of two contours' bounds
 
 
 class Guesses(NamedTuple):
@@ -40,6 +43,28 @@ class Guesses(NamedTuple):
         )
 
 
+class Contours(NamedTuple):
+    """Decoded detections. All but the boxes are in box units."""
+
+    boxes: Tensor  # (K, 4)
+    points: Tensor  # (K, N, 2)
+    centres: Tensor  # (K, 2)
+    coefficients: Tensor  # (K, M)
+    quality: Tensor | None  # (K,) the ray step's estimate of each contour's IoU
+
+
+def bounds(points: Tensor) -> Tensor:
+    """(K, 4) boxes round (K, N, 2) points."""
+    columns = points.transpose(1, 2).contiguous()  # reductions are far quicker along the last axis
+    return torch.cat([columns.amin(dim=2), columns.amax(dim=2)], dim=1)
+
+
+def nms_by_class(boxes: Tensor, scores: Tensor, classes: Tensor, threshold: float) -> Tensor:
+    """The indices kept, best first. torchvision's `batched_nms` does not export for no boxes."""
+    spacing = F.pad(boxes.abs().flatten(), (0, 1)).max() * 2 + 1
+    return nms(boxes + classes[:, None] * spacing, scores, threshold)
+
+
 def contour_iou_loss(radii: Tensor, true_radii: Tensor) -> Tensor:
     """(K,) 1 - IoU of star contours that share their centres."""
     union = torch.maximum(radii, true_radii).square().sum(dim=1)
@@ -52,16 +77,13 @@ def full_precision(tensor: Tensor) -> torch.autocast:
 
 
 class ContourDecoder(nn.Module):
-    to_step_rays: Tensor
-    to_code_rays: Tensor
-
     @configurable
     def __init__(
         self,
         *,
         coder: ContourCoder,
         ray_step: RayStep | None = None,
-        min_score: float = 0.05,
+        min_score: float = USUAL_MIN_SCORE,
         bitmaps: bool = True,
     ) -> None:
         super().__init__()
@@ -69,10 +91,6 @@ class ContourDecoder(nn.Module):
         # The ray step supplies the detail, so a head need regress only the rough shape.
         is_rough = ray_step is not None and coder.rival is None
         self.output_size = 2 + (min(coder.room, PAPER_DIM) if is_rough else coder.room)
-        if ray_step is not None:
-            counts = len(coder.directions), len(ray_step.directions)
-            self.register_buffer("to_step_rays", resampling_matrix(*counts), persistent=False)
-            self.register_buffer("to_code_rays", resampling_matrix(*counts[::-1]), persistent=False)
 
     @classmethod
     def from_config(cls, cfg: CfgNode, feature: ShapeSpec | None, image_channels: int = 0) -> dict[str, Any]:
@@ -92,13 +110,13 @@ class ContourDecoder(nn.Module):
                 which = self.coder.basis_of_class[instances.gt_classes].cpu().numpy()
                 add_contour_targets(instances, true_outlines(instances), self.coder.code, which)
 
-    def _rays(self, guesses: Guesses) -> Rays:
+    def _rays(self, step: RayStep, guesses: Guesses) -> Rays:
         boxes = torch.cat(
             [guesses.boxes[:, :2], guesses.boxes[:, :2] + box_sizes(guesses.boxes)], dim=1
         ).detach()
         with full_precision(boxes):
             centres, coefficients = self.coder.from_outputs(guesses.outputs.detach().float(), guesses.classes)
-            radii = self.coder.radii(coefficients, guesses.classes) @ self.to_step_rays
+            radii = radii_toward(self.coder.radii(coefficients, guesses.classes), step.directions[None])
         centres = boxes[:, :2] + centres.clamp(0.05, 0.95) * box_sizes(boxes)
         return Rays(guesses.counts, boxes, centres, self.coder.frames(boxes), radii)
 
@@ -118,7 +136,7 @@ class ContourDecoder(nn.Module):
             "loss_contour": (contour_errors * weights).sum(),
             "loss_centre": (centre_errors * weights).sum(),
         }
-        if self.ray_step is None:
+        if self.ray_step is None or guesses.features is None:
             return losses
         picks = [torch.randperm(count)[: self.ray_step.positives_per_image] for count in guesses.counts]
         rows = torch.arange(len(boxes)).split(guesses.counts)
@@ -128,40 +146,61 @@ class ContourDecoder(nn.Module):
         outlines = Outlines.concatenate(
             [each.gt_outlines[pick] for each, pick in zip(matched, picks, strict=True)]
         )
-        return losses | self.ray_step.losses(guesses.features, guesses.images, self._rays(chosen), outlines)
+        return losses | self.ray_step.losses(
+            guesses.features, guesses.images, self._rays(self.ray_step, chosen), outlines
+        )
 
-    def forward(self, guesses: Guesses) -> tuple[Tensor, Tensor, Tensor]:
-        """Contours (K, N, 2) and coefficients (K, M) in box units, and (K,) factors for the scores."""
-        coder, boxes, dim = self.coder, guesses.boxes, self.coder.code.dim
+    def forward(self, guesses: Guesses, limits: Tensor | None = None) -> Contours:
+        """With `limits`, each detection's image width and height, the ray step also corrects the boxes."""
+        coder, boxes, classes = self.coder, guesses.boxes, guesses.classes
+        dim, quality = coder.code.dim, None
         if self.ray_step is not None:
-            rays = self._rays(guesses)
+            rays = self._rays(self.ray_step, guesses)
             radii, quality = self.ray_step(guesses.features, guesses.images, rays)
         with full_precision(boxes):
             if self.ray_step is None:
-                centres, coefficients = coder.from_outputs(guesses.outputs.float(), guesses.classes)
-                quality = torch.ones_like(boxes[:, 0])
+                centres, coefficients = coder.from_outputs(guesses.outputs.float(), classes)
             else:
+                if limits is not None:
+                    ends = (
+                        rays.centres[:, None]
+                        + radii[..., None] * self.ray_step.directions * rays.frames[:, None]
+                    )
+                    boxes = bounds(ends).clamp(min=0).minimum(limits.repeat(1, 2))
                 centres = (rays.centres - boxes[:, :2]) / box_sizes(boxes)
-                coefficients = coder.project(radii @ self.to_code_rays, guesses.classes)
-            radii = coder.radii(coefficients, guesses.classes)
+                directions = coder.directions * (coder.frames(boxes) / rays.frames)[:, None]
+                coefficients = coder.project(radii_toward(radii, directions), classes)
+            radii = coder.radii(coefficients, classes)
         units = coder.frames(boxes) / box_sizes(boxes)
-        contours = centres[:, None] + radii[..., None] * coder.directions * units[:, None]
-        if self.ray_step is None and coder.rule.box_frame:  # the ray step may see the object go past its box
-            contours = contours.clamp(0, 1)
-        return contours, coefficients[:, :dim], quality**QUALITY_POWER
+        points = centres[:, None] + radii[..., None] * coder.directions * units[:, None]
+        # The ray step may see an object go on past a box that it has not corrected.
+        if coder.rule.box_frame and (self.ray_step is None or limits is not None):
+            points = points.clamp(0, 1)
+        return Contours(boxes, points, centres, coefficients[:, :dim], quality)
 
-    def with_contours(self, guesses: Guesses, detections: Sequence[Instances]) -> list[Instances]:
+    def select(self, found: Contours, scores: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
+        """Which of one image's detections to keep, best first, and the final scores of all."""
+        if found.quality is not None:
+            scores = (scores * found.quality).sqrt()
+        # Different boxes on one object often end in the same contour.
+        kept = nms_by_class(bounds(in_image(found.points, found.boxes)), scores, classes, DUPLICATE_IOU)
+        return kept[scores[kept] > self.min_score], scores
+
+    def with_contours(
+        self, guesses: Guesses, detections: Sequence[Instances], limits: Tensor | None = None
+    ) -> list[Instances]:
         """Each image's detections with their contours, rescored and best first."""
         self.coder.check_for_inference()
-        results = []
-        fields = (values.split(guesses.counts) for values in self(guesses))
-        for instances, contours, coefficients, quality in zip(detections, *fields, strict=True):
-            instances.pred_contours, instances.pred_coefficients = contours, coefficients
+        everything, results, start = self(guesses, limits), [], 0
+        for instances in detections:
+            rows, start = slice(start, start + len(instances)), start + len(instances)
+            found = Contours._make(None if values is None else values[rows] for values in everything)
+            instances.pred_boxes, instances.pred_contours = Boxes(found.boxes), found.points
+            instances.pred_centres, instances.pred_coefficients = found.centres, found.coefficients
             if self.bitmaps:
-                instances.pred_masks = ContourMasks(contours)
-            if instances.has("scores"):  # boxes that a caller gives have none
-                instances.scores = instances.scores * quality
-                scores, order = instances.scores.sort(descending=True)
-                instances = instances[order[scores > self.min_score]]
+                instances.pred_masks = ContourMasks(found.points)
+            if instances.has("scores") and len(instances):  # boxes that a caller gives have no scores
+                kept, instances.scores = self.select(found, instances.scores.float(), instances.pred_classes)
+                instances = instances[kept]
             results.append(instances)
         return results

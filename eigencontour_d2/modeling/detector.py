@@ -8,12 +8,11 @@ from detectron2.config import CfgNode, configurable
 from detectron2.modeling import META_ARCH_REGISTRY, Backbone, build_backbone, detector_postprocess
 from detectron2.structures import Boxes, ImageList, Instances
 from torch import Tensor, nn
-from torchvision.ops import nms
 
 from eigencontour_d2.data.training_shapes import TrainingShapes
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.modeling.anchor_head import AnchorHead
-from eigencontour_d2.modeling.decoder import ContourDecoder, Guesses
+from eigencontour_d2.modeling.decoder import USUAL_MIN_SCORE, ContourDecoder, Guesses, nms_by_class
 from eigencontour_d2.modeling.dense_head import Candidates, DenseHead, inside_boxes, pick
 from eigencontour_d2.modeling.point_head import PointHead
 
@@ -39,12 +38,14 @@ class EigenContourDetector(nn.Module):
         ray_feature: str | None = None,
         pixel_mean: Sequence[float],
         pixel_std: Sequence[float],
-        nms_threshold: float = 0.6,
+        candidate_threshold: float = 0.1,
+        nms_threshold: float = 0.5,
         max_detections: int = 100,
     ) -> None:
         super().__init__()
         self.backbone, self.head, self.decoder = backbone, head, decoder
         self.in_features, self.ray_feature = list(in_features), ray_feature
+        self.candidate_threshold = candidate_threshold
         self.nms_threshold, self.max_detections = nms_threshold, max_detections
         self.register_buffer("pixel_mean", torch.tensor(list(pixel_mean)).view(-1, 1, 1), persistent=False)
         self.register_buffer("pixel_std", torch.tensor(list(pixel_std)).view(-1, 1, 1), persistent=False)
@@ -75,6 +76,8 @@ class EigenContourDetector(nn.Module):
             "ray_feature": ray_feature,
             "pixel_mean": cfg.MODEL.PIXEL_MEAN,
             "pixel_std": cfg.MODEL.PIXEL_STD,
+            # Whoever asks for unusually low scores must get more candidates too.
+            "candidate_threshold": yolo.CANDIDATE_THRESH * min(yolo.SCORE_THRESH_TEST / USUAL_MIN_SCORE, 1),
             "nms_threshold": yolo.NMS_THRESH_TEST,
             "max_detections": cfg.TEST.DETECTIONS_PER_IMAGE,
         }
@@ -102,9 +105,10 @@ class EigenContourDetector(nn.Module):
             Instances(size, pred_boxes=Boxes(boxes), scores=scores, pred_classes=classes)
             for size, boxes, scores, classes in zip(images.image_sizes, *fields, strict=True)
         ]
+        own_limits = limits.repeat_interleave(torch.tensor(guesses.counts, device=self.device), dim=0)
         outputs = []
         for instances, entry in zip(
-            self.decoder.with_contours(guesses, results), batched_inputs, strict=True
+            self.decoder.with_contours(guesses, results, own_limits), batched_inputs, strict=True
         ):
             height, width = instances.image_size
             outputs.append(
@@ -159,15 +163,14 @@ class EigenContourDetector(nn.Module):
     def _select(self, boxes: Tensor, scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The candidate, class and score of each of one image's detections."""
         has_area = (boxes[:, 2:] - boxes[:, :2]).amin(dim=1, keepdim=True) > 0.1
-        rows, classes = ((scores > self.decoder.min_score) & has_area).nonzero().unbind(1)
+        rows, classes = ((scores > self.candidate_threshold) & has_area).nonzero().unbind(1)
         best = scores[rows, classes].argsort(descending=True)[
             : CANDIDATES_PER_DETECTION * self.max_detections
         ]
         rows, classes = rows[best], classes[best]
-        apart = boxes[rows] + classes[:, None] * (
-            boxes.max() + 1
-        )  # so that classes do not suppress each other
-        kept = nms(apart, scores[rows, classes], self.nms_threshold)[: self.max_detections]
+        kept = nms_by_class(boxes[rows], scores[rows, classes], classes, self.nms_threshold)[
+            : self.max_detections
+        ]
         return rows[kept], classes[kept], scores[rows[kept], classes[kept]]
 
 

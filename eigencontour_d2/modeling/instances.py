@@ -1,8 +1,8 @@
 """Contours in and out of `Instances`.
 
 Ground truth: `gt_outlines`, `gt_centres` (K, 2) and `gt_coefficients` (K, M), all at the input's scale.
-Predictions: `pred_contours` (K, N, 2) and `pred_coefficients` (K, M) in box units, because detectron2
-rescales boxes and masks but no other field.
+Predictions: `pred_contours` (K, N, 2), `pred_centres` and `pred_coefficients`, all in box units, because
+detectron2 rescales boxes and masks but no other field.
 """
 
 from __future__ import annotations
@@ -44,8 +44,10 @@ def contours(instances: Instances) -> Tensor:
 def to_predictions(instances: Instances) -> Predictions:
     """Any detectron2 model's output, as arrays."""
     instances = instances.to("cpu")
+    height, width = instances.image_size
     result = Predictions(
-        *instances.image_size,
+        height,
+        width,
         boxes=instances.pred_boxes.tensor.float().numpy(),
         scores=instances.scores.float().numpy(),
         classes=instances.pred_classes.numpy(),

@@ -3,6 +3,7 @@
 K detections, R rays, S samples a ray, C channels. Radii are in the units of the caller's frames.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import torch
@@ -31,10 +32,16 @@ class Rays(NamedTuple):
     radii: Tensor  # (K, R) of the coarse contour
 
 
-def resampling_matrix(count: int, new_count: int) -> Tensor:
-    """(count, new_count): linear interpolation round the circle."""
-    gaps = (torch.arange(count)[:, None] - torch.arange(new_count) * count / new_count).abs()
-    return (1 - torch.minimum(gaps, count - gaps)).clamp(min=0)
+def radii_toward(radii: Tensor, directions: Tensor) -> Tensor:
+    """(K, n) multiples of (K or 1, n, 2) `directions` that reach the contours of (K, R) `radii`."""
+    x, y = directions.unbind(2)
+    length = (x * x + y * y).sqrt()
+    # Not atan2, whose ONNX form gives NaN on an axis.
+    turns = torch.acos((x / length).nan_to_num().clamp(-1, 1)) / (2 * math.pi)
+    places = (torch.where(y < 0, 1 - turns, turns) * radii.shape[1]).expand(radii.shape[0], -1)
+    before, looped = places.floor(), torch.cat([radii, radii[:, :2]], dim=1)
+    first, second = looped.gather(1, before.long()), looped.gather(1, before.long() + 1)
+    return (first + (places - before) * (second - first)) / length
 
 
 def ray_ends(logits: Tensor) -> Tensor:
@@ -64,7 +71,7 @@ class RayStep(nn.Module):
         channels: int = 32,
         positives_per_image: int = 12,
     ) -> None:
-        """`in_channels` and `stride` describe the feature map. With `image_channels`, pixels are sampled too."""
+        """`in_channels` and `stride` are the feature map's. With `image_channels`, it samples pixels too."""
         super().__init__()
         if not 2 <= samples <= MAX_SAMPLES or rays < 8:
             raise InputError(f"the ray step needs 8 or more RAYS, and from 2 to {MAX_SAMPLES} SAMPLES")
@@ -171,10 +178,10 @@ class RayStep(nn.Module):
         logits, steps, quality = self._look(features, images, rays)
         samples = len(self.distances)
         # Twice as far as the step looks, so that what it cannot reach still lowers the IoU.
-        geometry = (values.cpu().numpy() for values in (rays.centres, rays.frames, steps))
-        truth = torch.from_numpy(inside_samples(outlines, *geometry, min(2 * samples, MAX_SAMPLES))).to(
-            logits
-        )
+        centres, frames, lengths = (values.cpu().numpy() for values in (rays.centres, rays.frames, steps))
+        truth = torch.from_numpy(
+            inside_samples(outlines, centres, frames, lengths, min(2 * samples, MAX_SAMPLES))
+        ).to(logits)
         areas = steps[..., None] ** 2 * (torch.arange(truth.shape[2], device=truth.device) + 0.5)
         true_area = (truth * areas).sum(dim=(1, 2))
         truth, areas = truth[..., :samples], areas[..., :samples]

@@ -189,7 +189,7 @@ def _set_aside_maskless(dataset: CocoDataset, entries: list[Entry], boxes: np.nd
     """Give each object without a usable mask a region to ignore: its box, or else its whole image."""
     sizes = dataset.frame_sizes()
     unsized = np.isinf(sizes[:, 0]) & (boxes[:, 2:].clip(min=1).prod(axis=1) > MAX_IMAGE_PIXELS)
-    for index in np.flatnonzero(unsized):
+    for index in np.flatnonzero(unsized).tolist():
         dataset.problems.append(f"{_label(entries, index)} implies an image past {MAX_IMAGE_PIXELS:,} pixels")
     dataset.has_mask = (np.minimum(boxes[:, 2:], sizes) > boxes[:, :2].clip(min=0)).all(axis=1)
     maskless = np.flatnonzero(~dataset.has_mask)

@@ -59,7 +59,7 @@ class PolygonPacker:
             outlines = Outlines(vertices, rings, holes, np.append(shapes, shapes[-1]))[places]
         sound = (np.abs(outlines.boxes()) <= MAX_COORDINATE).all(axis=1)
         faulty = np.flatnonzero(~sound | (np.diff(outlines.vertex_offsets) > MAX_VERTICES))
-        for index in faulty:
+        for index in faulty.tolist():
             try:
                 polygon_parts(outlines.polygons(index))
             except InputError as error:

@@ -99,6 +99,6 @@ def _read_masks(entries: list[dict[str, Any]], images: list[ImageRecord]) -> Mas
     masks = MaskBatch.from_counts(
         counts, [image.height for image in images], [image.width for image in images]
     )
-    for index in np.flatnonzero(masks.areas < 0):
-        careful_counts(int(index))
+    for index in np.flatnonzero(masks.areas < 0).tolist():
+        careful_counts(index)  # raises, with the cause
     return masks

@@ -46,7 +46,8 @@ def draw_scene(random: np.random.Generator, side: int) -> tuple[np.ndarray, list
     """An RGB image, and its objects' visible masks and class indices. Colour says nothing of the class."""
     image = random.uniform(50, 120) + 18 * _smooth_noise(random, side, 5)
     masks: list[np.ndarray] = []
-    areas, classes = [], []
+    areas: list[int] = []
+    classes = []
     for _ in range(random.integers(3, 9)):
         index, size, turn = (
             random.integers(len(PROFILES)),
@@ -69,8 +70,8 @@ def draw_scene(random: np.random.Generator, side: int) -> tuple[np.ndarray, list
             [random.uniform(170, 250), random.uniform(20, 250), random.uniform(20, 170)]
         )
         image[mask] = colour + 10 * _smooth_noise(random, side, 12)[mask]
-    image = cv2.GaussianBlur(image, (3, 3), 0.6) + 4 * random.standard_normal(image.shape, np.float32)
-    return image.clip(0, 255).astype(np.uint8), masks, classes
+    noisy = cv2.GaussianBlur(image, (3, 3), 0.6) + 4 * random.standard_normal(image.shape, np.float32)
+    return noisy.clip(0, 255).astype(np.uint8), masks, classes
 
 
 def write_scenes(folder: Path, split: str, count: int, seed: int, side: int = 192) -> Path:

@@ -43,7 +43,7 @@ def _category_ids(own: list[Category], listed: list[Category]) -> list[Id | None
     unlisted = [name for _, name in own if name not in ids]
     if len(unlisted) == len(own):
         raise InputError(
-            f"the file lists none of the model's classes, {shown(unlisted)}; rename or remove its `categories`"
+            f"the file's `categories` has none of the model's {shown(unlisted)}; rename or remove them"
         )
     if unlisted:
         logger.warning("the file has no id for %s, so those are left out of results.json", shown(unlisted))

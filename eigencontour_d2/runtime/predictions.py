@@ -36,7 +36,7 @@ class Predictions:
         indices = np.arange(len(self))[chosen]
         arrays = {name: value[indices] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
         masks = None if self.masks is None else [self.masks[index] for index in indices]
-        return replace(self, **arrays, masks=masks)  # type: ignore[arg-type]
+        return replace(self, **arrays, masks=masks)
 
     def rles(self) -> list[Rle] | None:
         """None for a model that predicts only boxes."""
@@ -45,7 +45,7 @@ class Predictions:
         )
 
     def outlines(self) -> np.ndarray:
-        """(K, vertices, 2) polygons from any model: its contours, or else its masks' outlines, or its boxes."""
+        """(K, vertices, 2) polygons from any model: its contours, its masks' outlines, or its boxes."""
         if self.polygons is not None:
             return self.polygons
         if self.masks is not None:

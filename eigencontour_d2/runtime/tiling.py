@@ -52,9 +52,8 @@ def predict_in_tiles(
             parts.append(found)
             cuts.append((at_start | at_end).any(axis=1))
     names = ("boxes", "scores", "classes", "polygons", "coefficients")
-    merged = Predictions(
-        height, width, *(np.concatenate([getattr(part, name) for part in parts]) for name in names)
-    )
+    arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+    merged = replace(parts[0], height=height, width=width, **arrays)
     tile_of = np.repeat(np.arange(len(parts)), list(map(len, parts)))
     return merged[_distinct(merged, tile_of, np.concatenate(cuts))]
 

@@ -101,7 +101,7 @@ def _rasterise(
 def _mean_cell(rows: np.ndarray) -> tuple[float, float]:
     area = sum_x = sum_y = 0
     for row in range(GRID):
-        cells = count_bits(rows[row + 1])
+        cells: int = count_bits(rows[row + 1])
         area += cells
         sum_y += cells * row
         for k in range(len(POSITION_BITS)):

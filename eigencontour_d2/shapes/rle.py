@@ -18,7 +18,7 @@ def unpack_runs(text: np.ndarray) -> np.ndarray:
     runs = np.empty(len(text), np.int64)
     count = value = shift = 0
     for byte in text:
-        digit = np.int64(byte) - 48
+        digit = int(byte) - 48
         if not 0 <= digit < 64 or shift > 35:
             return np.full(1, -1, np.int64)
         value |= (digit & 31) << shift
@@ -106,7 +106,43 @@ def runs_to_rle(runs: np.ndarray, height: int, width: int) -> Rle:
 
 
 def bitmap_to_rle(bitmap: np.ndarray) -> Rle:
-    return _with_text_counts(mask_api.encode(np.asfortranarray(np.asarray(bitmap) != 0).view(np.uint8)))
+    """Anything but 0 is inside. pycocotools would first turn the whole image column-major."""
+    bitmap = np.asarray(bitmap)
+    if bitmap.ndim != 2 or bitmap.size == 0:
+        raise InputError(f"a mask must be a height x width array, not one of shape {bitmap.shape}")
+    bitmap = np.ascontiguousarray(bitmap if bitmap.dtype == bool else bitmap != 0)
+    return runs_to_rle(_bitmap_runs(bitmap.view(np.uint8)), *bitmap.shape)
+
+
+@kernel
+def _bitmap_runs(bitmap: np.ndarray) -> np.ndarray:
+    height, width = bitmap.shape
+    rows, columns, first_row = [0][:0], [0][:0], np.zeros(width, np.uint8)
+    for x in range(1, width):
+        first_row[x] = bitmap[height - 1, x - 1]  # what comes before each column's first pixel
+    for y in range(height):
+        above, here = bitmap[y - 1] if y else first_row, bitmap[y]
+        for block in range(0, width, 64):
+            stop, differs = min(block + 64, width), np.uint8(0)
+            for x in range(np.uint64(block), np.uint64(stop)):  # unsigned indices let the loop vectorise
+                differs |= above[x] ^ here[x]
+            for x in range(block, stop if differs else block):
+                if above[x] != here[x]:
+                    rows.append(y)
+                    columns.append(x)
+    # A counting sort by column; within one, the changes are already in order.
+    slots = np.zeros(width + 1, np.int64)
+    for x in columns:
+        slots[x + 1] += 1
+    for x in range(width):
+        slots[x + 1] += slots[x]
+    runs = np.full(len(rows) + 1, height * width)
+    for index, x in enumerate(columns):
+        runs[slots[x]] = x * height + rows[index]
+        slots[x] += 1
+    for index in range(len(rows), 0, -1):
+        runs[index] -= runs[index - 1]
+    return runs
 
 
 def as_rle(mask: Rle | np.ndarray) -> Rle:

@@ -12,7 +12,7 @@ from eigencontour_d2.runtime.predictions import Predictions
 from eigencontour_d2.runtime.sizing import scaled_image
 
 MIN_LONG_SIDE = 640  # a smaller image is enlarged, so that outlines do not hide its objects
-DEFAULT_MIN_SCORE = 0.25
+DEFAULT_MIN_SCORE = 0.4
 MAX_LABELS = 30
 SUBPIXEL_BITS = 4
 

@@ -166,7 +166,7 @@ def test_fine_tuning_on_new_classes(trained_run, quick_config, scenes, write):
 
 
 def test_other_validation_classes_stop_training_before_it_starts(quick_config, scenes, write):
-    with pytest.raises(InputError, match="not trained on: .'new ellipse'"):
+    with pytest.raises(InputError, match=r"not trained on: \['new ellipse'"):
         ContourTrainer(quick_config("demo", *renamed(scenes, write, "val", two_new_classes)))
 
 

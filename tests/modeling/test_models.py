@@ -79,7 +79,7 @@ def test_every_config_trains_and_predicts(quick_config, name):
     found = step_and_predict(quick_config(name, *SMALL))["instances"]
     assert found.has("pred_contours") == (name != "mask_rcnn") and contours(found).shape == (
         len(found),
-        360,
+        120 if name == "fast" else 360,
         2,
     )
 

@@ -15,7 +15,8 @@ from eigencontour_d2.modeling.backbones.timm_backbone import TimmBackbone
 from eigencontour_d2.modeling.coder import ContourCoder
 from eigencontour_d2.modeling.decoder import ContourDecoder, Guesses, contour_iou_loss
 from eigencontour_d2.modeling.point_head import assign
-from eigencontour_d2.modeling.ray_step import Rays, RayStep, ray_ends, resampling_matrix
+from eigencontour_d2.modeling.ray_step import Rays, RayStep, radii_toward, ray_ends
+from eigencontour_d2.shapes.rays import ray_directions
 
 IMAGENET = {"pixel_mean": [123.675, 116.28, 103.53], "pixel_std": [58.395, 57.12, 57.375]}
 
@@ -101,7 +102,10 @@ def test_rays_end_between_samples_and_bridge_small_gaps():
 
 
 def test_resampling_is_circular():
-    assert (torch.tensor([0.0, 2, 4, 6]) @ resampling_matrix(4, 8)).tolist() == [0, 1, 2, 3, 4, 5, 6, 3]
+    directions = 2 * torch.tensor(ray_directions(8))[None]
+    assert radii_toward(torch.tensor([[0.0, 4, 8, 12]]), directions)[0].tolist() == pytest.approx(
+        [0, 1, 2, 3, 4, 5, 6, 3]
+    )
 
 
 def test_the_ray_step_learns_an_outline_from_pixels():

@@ -42,6 +42,7 @@ def test_clipping_agrees_with_shapely(seed):
 @given(bitmaps)
 def test_rle_kernels_agree_with_pycocotools(bitmap):
     rle = bitmap_to_rle(bitmap)
+    assert rle["counts"].encode() == mask_api.encode(np.asfortranarray(bitmap, np.uint8))["counts"]
     masks = MaskBatch.from_rles([rle])
     x0, y0, x1, y1 = masks.boxes[0]
     assert [x0, y0, x1 - x0, y1 - y0] == mask_api.toBbox(rle).tolist()

@@ -14,7 +14,7 @@ from eigencontour_d2.errors import InputError
 
 STRIDES = {"res2": 4, "res3": 8, "res4": 16, "res5": 32}
 # Transformers take images of any size only when asked, and each family is asked in its own way.
-ANY_SIZE_OPTIONS: tuple[dict[str, bool], ...] = (
+ANY_SIZE_OPTIONS: tuple[dict[str, Any], ...] = (
     {"dynamic_img_size": True, "strict_img_size": False},
     {"dynamic_img_size": True},
     {},
@@ -51,11 +51,12 @@ class TimmBackbone(Backbone):
         name: str,
         pretrained: bool = True,
         freeze_at: int = 0,
+        freeze_depthwise: bool = False,
         pixel_mean: Sequence[float],
         pixel_std: Sequence[float],
         bgr: bool = False,
     ) -> None:
-        """`pixel_mean`, `pixel_std` and `bgr` describe the input, which is converted to what the weights expect.
+        """`pixel_mean`, `pixel_std` and `bgr` describe the input; it is converted to suit the weights.
 
         `freeze_at` freezes the layers up to stride 2 ** `freeze_at`.
         """
@@ -81,6 +82,9 @@ class TimmBackbone(Backbone):
         self._out_feature_strides = STRIDES
         self._out_feature_channels = {name: channels[index] for name, index in self.sources.items()}
         self._freeze(2**freeze_at)
+        for layer in self.network.modules() if freeze_depthwise else []:
+            if isinstance(layer, torch.nn.Conv2d) and layer.groups == layer.in_channels > 1:
+                layer.requires_grad_(False)
 
     @classmethod
     def from_config(cls, cfg: CfgNode, input_shape: ShapeSpec) -> dict[str, Any]:
@@ -91,6 +95,7 @@ class TimmBackbone(Backbone):
             "pretrained": cfg.MODEL.TIMM.PRETRAINED
             and (not cfg.MODEL.WEIGHTS or cfg.MODEL.WEIGHTS.endswith(".pkl")),
             "freeze_at": cfg.MODEL.BACKBONE.FREEZE_AT if has_weights else 0,
+            "freeze_depthwise": bool(has_weights) and cfg.MODEL.TIMM.FREEZE_DEPTHWISE,
             "pixel_mean": cfg.MODEL.PIXEL_MEAN,
             "pixel_std": cfg.MODEL.PIXEL_STD,
             "bgr": cfg.INPUT.FORMAT == "BGR",
