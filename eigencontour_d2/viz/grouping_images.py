@@ -9,7 +9,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from eigencontour_d2.grouping import Decomposition, Explanation, WeightedPair
-from eigencontour_d2.grouping.framing import WORKING_SIDE
+from eigencontour_d2.grouping.framing import WORKING_SIDE, grey_image
 from eigencontour_d2.grouping.segments import ARC, STRAIGHT
 from eigencontour_d2.viz.sheets import label
 
@@ -114,14 +114,15 @@ def class_pairs_figure(pairs_by_class: Mapping[str, Sequence[WeightedPair]]) -> 
 
 def explanation_figure(image: np.ndarray, explanation: Explanation) -> Figure:
     """The pairs that spoke most for the class, where its contexts did, and each descriptor's part."""
-    height, width = image.shape[:2]
+    grey = grey_image(image)  # the marks would be lost on colours like their own
+    height, width = grey.shape
     pictures = 1 if explanation.contexts is None else 2
     figure = Figure((3.5 * pictures + 2.5, 3.4 * np.clip(height / width, 0.5, 1.2) + 0.5))
     figure.subplots_adjust(0, 0, 0.9, 0.82, wspace=0.06)
     *panels, bars = figure.subplots(1, pictures + 1, width_ratios=[2.2] * pictures + [1])
     figure.suptitle(label(explanation.class_name, 60), weight="bold", parse_math=False)
     for axes in panels:
-        show_image(axes, image, (0, 0, width, height), fade=0.45)
+        show_image(axes, grey, (0, 0, width, height), fade=0.4)
     _draw_pairs(panels[0], explanation.pairs, thickest=3.2)
     panels[0].set_title("deciding pairs (thicker: more)" if explanation.pairs else "no pair speaks for it")
     if explanation.contexts is not None:
