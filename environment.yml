@@ -19,6 +19,7 @@ dependencies:
   - pycocotools=2.0.11
   - shapely=2.2
   - matplotlib-base=3.11
+  - threadpoolctl=3
   - tqdm=4.70
   - onnx=1.21
   - onnxruntime=1.24

@@ -32,6 +32,7 @@ setup(
         "scikit-learn",
         "scipy",
         "shapely",
+        "threadpoolctl>=3",
         "timm>=1.0",
         "torch>=2.4",
         "torchvision",

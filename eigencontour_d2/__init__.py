@@ -17,6 +17,7 @@ _HOMES = {
     "boundary_f": "metrics.boundary",
     "evaluate": "metrics.average_precision",
     "check_dataset": "study.checking",
+    "GroupingClassifier": "grouping",
     "add_eigencontour_config": "config",
     "get_config": "model_zoo",
     "register_coco": "data.catalog",

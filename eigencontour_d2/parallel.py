@@ -4,6 +4,9 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import cache
+from importlib import import_module
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
@@ -34,8 +37,37 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Ite
             yield pending.popleft().result()
 
 
+@cache
+def _blas_libraries() -> Any:
+    from threadpoolctl import ThreadpoolController
+
+    import_module("scipy.linalg")  # kernels multiply with SciPy's BLAS, which need not be NumPy's
+    return ThreadpoolController().select(user_api="blas")
+
+
+def one_blas_thread() -> AbstractContextManager:
+    return _blas_libraries().limit(limits=1)
+
+
+def across_cores(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+    """`thread_map`, with BLAS and OpenCV held to one thread: theirs would only compete with ours."""
+    import cv2
+
+    def limited(item: Item) -> Result:
+        with one_blas_thread():  # MKL's limit holds for one thread, and OpenBLAS's for the process
+            return function(item)
+
+    opencv_threads = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    try:
+        with one_blas_thread():
+            yield from thread_map(limited, items)
+    finally:
+        cv2.setNumThreads(opencv_threads)
+
+
 def map_chunks(function: Callable[[slice], Result], count: int, size: int = 2048) -> Iterator[Result]:
     """Call `function` on consecutive slices of `range(count)`, at least once."""
     if count <= size:
         return iter([function(slice(0, count))])
-    return thread_map(function, (slice(start, min(start + size, count)) for start in range(0, count, size)))
+    return across_cores(function, (slice(start, min(start + size, count)) for start in range(0, count, size)))

@@ -5,10 +5,10 @@ python tools/benchmark_descriptors.py TRAIN.json VAL.json [--dim 20]
 
 import argparse
 import time
-from collections.abc import Callable
 from functools import partial
 
-from opencv_recipe import opencv_recipe
+from benchmarks import best_times
+from benchmarks.opencv_recipe import opencv_recipe
 
 from eigencontour_d2.cli.options import positive_int
 from eigencontour_d2.errors import exit_status
@@ -19,18 +19,6 @@ from eigencontour_d2.shapes.fitting import fit_code
 from eigencontour_d2.study.comparison import mean_scores
 from eigencontour_d2.study.protocols import Specimens
 
-REPEATS = 3
-
-
-def best_seconds(job: Callable[[], object]) -> float:
-    """The least of a few runs, since the first may load kernels."""
-    times = []
-    for _ in range(REPEATS):
-        start = time.perf_counter()
-        job()
-        times.append(time.perf_counter() - start)
-    return min(times)
-
 
 def round_trip_scores(code: ShapeCode, batch: Specimens) -> object:
     return batch.scores(code.decode(*code.encode(batch.outlines)))
@@ -39,7 +27,7 @@ def round_trip_scores(code: ShapeCode, batch: Specimens) -> object:
 def benchmark(args: argparse.Namespace) -> None:
     train, val = (Specimens.of(read_coco(path)) for path in (args.train, args.val))
     polygons = [val.outlines.polygons(index) for index in range(len(val))]
-    recipe = best_seconds(lambda: [opencv_recipe(parts) for parts in polygons])
+    (recipe,) = best_times(lambda: [opencv_recipe(parts) for parts in polygons])
     print(f"{len(val):,} shapes, M = {args.dim}, cores: {core_count()}")
     print(f"OpenCV recipe, a shape at a time: {1e6 * recipe / len(val):.0f} us a shape")
     print("code      mean IoU      F  fit (s)  encode (us a shape)  against OpenCV")
@@ -47,7 +35,7 @@ def benchmark(args: argparse.Namespace) -> None:
         start = time.perf_counter()
         code = fit_code(train.outlines, args.dim, name)
         fitting = time.perf_counter() - start
-        encoding = best_seconds(partial(code.encode, val.outlines))
+        (encoding,) = best_times(partial(code.encode, val.outlines))
         _, _, f, iou = mean_scores(val, partial(round_trip_scores, code))
         each = 1e6 * encoding / len(val)
         print(f"{name:9}{iou:9.4f}{f:7.2f}{fitting:9.2f}{each:21.1f}{recipe / encoding:15.1f}x")

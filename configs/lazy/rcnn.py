@@ -12,6 +12,7 @@ from .common import bottom_up, coder, constants, dataloader, lr_multiplier, opti
 
 model = model_zoo.get_config("common/models/mask_rcnn_fpn.py").model
 model.backbone.bottom_up = bottom_up
+model.backbone.in_features = ["res2", "res3", "res4", "res5"]
 model.pixel_mean, model.pixel_std = "${constants.pixel_mean}", "${constants.pixel_std}"
 model.input_format = "RGB"
 model.roi_heads.num_classes = "${constants.num_classes}"

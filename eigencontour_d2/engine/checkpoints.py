@@ -140,5 +140,10 @@ class ContourCheckpointer(DetectionCheckpointer):
                 f"{checkpoint.path} has no fitting value for {len(missing)} weights, such as "
                 f"{missing[0]}; use the config that it was trained with, or train first"
             )
+        bottom_up = {name for name in names if ".bottom_up." in name}
+        if 2 * len(bottom_up.intersection(missing)) > len(
+            bottom_up
+        ):  # it would stay random, and partly frozen
+            raise InputError(f"{checkpoint.path} has another backbone; use the config it was trained with")
         if missing:
             logger.info("%d of %d weights start afresh, such as %s", len(missing), len(names), missing[0])

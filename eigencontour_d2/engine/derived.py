@@ -14,10 +14,12 @@ from eigencontour_d2.parallel import core_count
 from eigencontour_d2.readers.records import CocoDataset
 
 SMALL_OBJECT_PIXELS = 16  # what a small object (the lower quartile) should measure at the network's input
-SHORT_SIDES = (256, 2048)
+USUAL_SHORT_SIDE = 320  # images are not shrunk below this, however large their objects
+SHORT_SIDES = (128, 2048)
 MAX_ENLARGEMENT = 1.5
 SCALE_JITTER = 1.3
 WINDOW_SIDES = (192, 512)
+MAX_WINDOW_SHARE = 0.8  # of the short side
 WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 TEST_KEYS = ("INPUT.MIN_SIZE_TEST", "INPUT.MAX_SIZE_TEST", "TEST.DETECTIONS_PER_IMAGE")
 logger = logging.getLogger(__name__)
@@ -52,12 +54,15 @@ def derive_from_data(cfg: CfgNode, dataset: CocoDataset) -> None:
         return
     sizes = (boxes[:, 2:] - boxes[:, :2]) / short_sides[:, None]
     wanted = SMALL_OBJECT_PIXELS / np.quantile(np.sqrt(sizes.prod(axis=1)), 0.25)
-    short = min(np.clip(wanted, *SHORT_SIDES), max(MAX_ENLARGEMENT * cfg.INPUT.NATIVE_SIZE, 128))
+    native = cfg.INPUT.NATIVE_SIZE
+    short = np.clip(np.clip(wanted, min(native, USUAL_SHORT_SIDE), MAX_ENLARGEMENT * native), *SHORT_SIDES)
     fill_unset(cfg, {"INPUT.MIN_SIZE_TEST": _rounded(short)})
-    short = cfg.INPUT.MIN_SIZE_TEST or cfg.INPUT.NATIVE_SIZE
+    short = cfg.INPUT.MIN_SIZE_TEST or native
     long = _rounded(short * max(np.quantile(frames.max(axis=1) / short_sides, 0.9), 1.5))
     # Room for nearly all objects, with some of their surroundings.
-    window = min(np.clip(1.5 * short * np.quantile(sizes.max(axis=1), 0.95), *WINDOW_SIDES), short)
+    window = min(
+        np.clip(1.5 * short * np.quantile(sizes.max(axis=1), 0.95), *WINDOW_SIDES), MAX_WINDOW_SHARE * short
+    )
     busiest = np.bincount(dataset.image_index[dataset.usable]).max()
     values = {
         "INPUT.MAX_SIZE_TEST": long,

@@ -14,7 +14,7 @@ from torch.utils.data import DataLoader
 
 from eigencontour_d2.data.class_folders import ClassificationMapper, labelled_images
 from eigencontour_d2.engine.checkpoints import FINAL, ContourCheckpointer, read_checkpoint
-from eigencontour_d2.engine.jobs import _start_logging
+from eigencontour_d2.engine.jobs import start_logging
 from eigencontour_d2.engine.runs import refuse_used_folder
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.evaluation.classification import ClassificationEvaluator
@@ -61,7 +61,7 @@ def run_grouping(cfg: CfgNode, *, eval_only: bool, resume: bool) -> dict[str, An
 
     comm.synchronize()  # every process has seen the folder unused
     scores_folder = folder if is_new_run else folder / "evaluation"
-    _start_logging(scores_folder, verbose=True)
+    start_logging(scores_folder, verbose=True)
     if is_new_run and comm.is_main_process():
         write_text(folder / "config.yaml", cfg.dump())
         classifier.save(folder / CLASSIFIER_FILE)

@@ -25,7 +25,7 @@ from eigencontour_d2.parallel import core_count
 LOGGERS = ("detectron2", "fvcore", "eigencontour_d2")
 
 
-def _start_logging(folder: Path, verbose: bool) -> None:
+def start_logging(folder: Path, verbose: bool) -> None:
     """Everything goes to `log.txt`. The terminal gets the plugin's own messages, or if `verbose` all."""
     handlers: list[logging.Handler] = [logging.NullHandler()]
     if comm.is_main_process():
@@ -43,7 +43,7 @@ def _start_logging(folder: Path, verbose: bool) -> None:
 
 def train(cfg: CfgNode, resume: bool = False, verbose: bool = False) -> dict[str, Any]:
     refuse_used_folder(cfg.OUTPUT_DIR, resume)
-    _start_logging(Path(cfg.OUTPUT_DIR), verbose)
+    start_logging(Path(cfg.OUTPUT_DIR), verbose)
     seed_all_rng(None if cfg.SEED < 0 else cfg.SEED + comm.get_rank())
     torch.backends.cudnn.benchmark = cfg.CUDNN_BENCHMARK
     return _verified(cfg, ContourTrainer(cfg, resume).train())
@@ -60,7 +60,7 @@ def evaluate(cfg: CfgNode, resume: bool = False) -> dict[str, Any]:
     cfg = evaluation_config(cfg, checkpoint)
     model = trained_model(cfg, checkpoint)
     cfg.OUTPUT_DIR = str(Path(cfg.OUTPUT_DIR) / "evaluation")
-    _start_logging(Path(cfg.OUTPUT_DIR), verbose=True)
+    start_logging(Path(cfg.OUTPUT_DIR), verbose=True)
     return _verified(cfg, ContourTrainer.test(cfg, model))
 
 

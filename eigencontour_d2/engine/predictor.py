@@ -9,6 +9,7 @@ from eigencontour_d2.data.mapper import image_tensor
 from eigencontour_d2.engine.checkpoints import read_checkpoint
 from eigencontour_d2.engine.hardware import fold_batch_norms, keep_freed_memory
 from eigencontour_d2.engine.models import model_categories, stored_config, trained_model
+from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike
 from eigencontour_d2.modeling.decoder import USUAL_MIN_SCORE
 from eigencontour_d2.modeling.instances import to_predictions
@@ -23,6 +24,10 @@ class Predictor(BasePredictor):
     def __init__(self, path: PathLike, min_score: float = 0.05, device: str | None = None) -> None:
         checkpoint = read_checkpoint(path)
         cfg = self.cfg = stored_config(checkpoint)
+        if cfg.MODEL.META_ARCHITECTURE == "ContourGroupingClassifier":
+            raise InputError(
+                f"{path} is a classifier; give its classifier.npz to `eigencontour grouping classify`"
+            )
         cfg.MODEL.DEVICE = device or cfg.MODEL.DEVICE
         # The ray step can raise a score, so a high threshold acts only at the end.
         for node in (cfg.MODEL.YOLO, cfg.MODEL.ROI_HEADS, cfg.MODEL.RETINANET):

@@ -20,7 +20,7 @@ from eigencontour_d2.grouping.description import (
     dimensions,
 )
 from eigencontour_d2.grouping.metric import as_keys, as_queries, fit_whitening, whiten
-from eigencontour_d2.grouping.threads import across_cores
+from eigencontour_d2.parallel import across_cores
 
 ALL_PAIRS_UP_TO = 8  # images in a class; beyond it each image meets only the next few
 SAME_DISTANCE = 0.25  # squared, and whitened: a descriptor this near to a pooled one adds nothing

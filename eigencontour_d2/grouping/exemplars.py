@@ -24,8 +24,7 @@ from eigencontour_d2.grouping.description import (
 )
 from eigencontour_d2.grouping.edges import SIGMAS
 from eigencontour_d2.grouping.metric import as_keys, as_queries, embedded_dimensions, fit_whitening, whiten
-from eigencontour_d2.grouping.threads import across_cores
-from eigencontour_d2.parallel import kernel
+from eigencontour_d2.parallel import across_cores, kernel
 
 # Each kind's weight and scales. Textures, and areas and clusters at every scale, would add only time.
 KINDS = {

@@ -14,7 +14,7 @@ from torch import nn
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.grouping import GroupingClassifier
 from eigencontour_d2.grouping.classifier import FILE_VERSION
-from eigencontour_d2.grouping.threads import across_cores
+from eigencontour_d2.parallel import across_cores
 
 TEXT_KEY = "grouping_text"
 

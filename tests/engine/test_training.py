@@ -165,6 +165,11 @@ def test_fine_tuning_on_new_classes(trained_run, quick_config, scenes, write):
     assert "AP-new ellipse" in trainer.train()["segm"]
 
 
+def test_fine_tuning_refuses_weights_for_another_backbone(trained_run, quick_config):
+    with pytest.raises(InputError, match="another backbone"):
+        ContourTrainer(quick_config("default", "MODEL.WEIGHTS", str(trained_run)))
+
+
 def test_other_validation_classes_stop_training_before_it_starts(quick_config, scenes, write):
     with pytest.raises(InputError, match=r"not trained on: \['new ellipse'"):
         ContourTrainer(quick_config("demo", *renamed(scenes, write, "val", two_new_classes)))

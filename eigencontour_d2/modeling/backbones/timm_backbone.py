@@ -91,9 +91,7 @@ class TimmBackbone(Backbone):
         has_weights = cfg.MODEL.TIMM.PRETRAINED or cfg.MODEL.WEIGHTS
         return {
             "name": cfg.MODEL.TIMM.NAME,
-            # A .pkl file is one of detectron2's own ResNets, which holds nothing for this network.
-            "pretrained": cfg.MODEL.TIMM.PRETRAINED
-            and (not cfg.MODEL.WEIGHTS or cfg.MODEL.WEIGHTS.endswith(".pkl")),
+            "pretrained": cfg.MODEL.TIMM.PRETRAINED and not cfg.MODEL.WEIGHTS,
             "freeze_at": cfg.MODEL.BACKBONE.FREEZE_AT if has_weights else 0,
             "freeze_depthwise": bool(has_weights) and cfg.MODEL.TIMM.FREEZE_DEPTHWISE,
             "pixel_mean": cfg.MODEL.PIXEL_MEAN,

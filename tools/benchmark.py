@@ -1,0 +1,41 @@
+#!/usr/bin/env python
+"""The figures of docs/benchmarks.md. Each speed is a ratio to a peer that is timed in the same run."""
+
+import argparse
+import os
+from importlib import import_module
+from pathlib import Path
+
+PARTS = {
+    "rays": "shapes",
+    "fit": "shapes",
+    "boundary": "scoring",
+    "evaluate": "scoring",
+    "head": "parts",
+    "mapper": "parts",
+    "growth": "growth",
+    "scenes": "training",
+    "train": "training",
+    "descriptors": "training",
+    "predict": "inference",
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default all")
+    parser.add_argument("--data", type=Path, default=os.environ.get("DETECTRON2_DATASETS", "datasets"))
+    parser.add_argument("--runs", type=Path, default="output/benchmark", help="finished runs here are reused")
+    parser.add_argument("--datasets", nargs="+", default=["nuclei", "people"])
+    parser.add_argument("--configs", nargs="+", default=["default", "fast", "mask_rcnn", "eigen_rcnn"])
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0])
+    parser.add_argument("--minutes", type=float, default=5.0)
+    args = parser.parse_args()
+    if unknown := set(args.parts) - set(PARTS):
+        parser.error(f"no such part: {', '.join(unknown)}")
+    for part in args.parts or PARTS:
+        getattr(import_module(f"benchmarks.{PARTS[part]}"), f"run_{part}")(args)
+
+
+if __name__ == "__main__":
+    main()
