@@ -6,15 +6,14 @@ MODEL:
   TIMM:
     NAME: mobilenetv3_large_100.ra_in1k
   YOLO_NECK:
-    CHANNELS: [16, 48, 48, 48]
+    CHANNELS: [32, 48, 48, 48]
   YOLO:
     CANDIDATE_THRESH: 0.15
   CONTOURS:
     RAYS: 120
     RAY_STEP:
-      RAYS: 32
+      RAYS: 36
       SAMPLES: 12
-      CHANNELS: 16
 SOLVER:
   ADAMW:
     PRETRAINED_FACTOR: 0.25

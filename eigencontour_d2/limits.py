@@ -4,5 +4,6 @@ MAX_IMAGE_PIXELS = 150_000_000
 MAX_COORDINATE = 1_000_000
 MAX_VERTICES = 1_000_000  # in one shape; an RLE mask has about two for each run
 MAX_RLE_RUNS = MAX_VERTICES // 2
+MAX_OUTLINE_LENGTH = 1_000  # of one shape's polygons along x plus y, in multiples of their box's long side
 MAX_RAYS = 3_600
 MAX_ARCHIVE_BYTES = 2_000_000_000  # of one .npz file, unpacked

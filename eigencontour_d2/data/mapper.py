@@ -105,9 +105,8 @@ class ContourMapper:
         inputs = {key: value for key, value in record.items() if key not in ("annotations", "outlines")}
         inputs.update(height=int(height), width=int(width))
         if self.is_train:
-            image = self._add_targets(
-                inputs, record, image, T.ResizeTransform(height, width, *image.shape[:2])
-            )
+            resize = T.ResizeTransform(height, width, *image.shape[:2])
+            image = self._add_targets(inputs, record, image, resize)
         inputs["image"] = image_tensor(image, self.image_format)
         return inputs
 
@@ -129,13 +128,8 @@ class ContourMapper:
 
         whole = outlines.with_vertices(transforms.apply_coords(outlines.vertices))
         outlines = whole.clipped(size[::-1])
-        boxes, whole_boxes = outlines.boxes(), whole.boxes()
-        sides, whole_sides = boxes[:, 2:] - boxes[:, :2], whole_boxes[:, 2:] - whole_boxes[:, :2]
-        is_uncut = (sides == whole_sides).all(axis=1) & (sides.min(axis=1) > 0)
-        is_enough = (sides.min(axis=1) >= MIN_SIDE) & (
-            sides.prod(axis=1) >= MIN_VISIBLE_SHARE * whole_sides.prod(axis=1)
-        )
-        kept = np.flatnonzero(is_object & (is_uncut | is_enough))
+        boxes = outlines.boxes()
+        kept = np.flatnonzero(is_object & _shows_enough(boxes, whole.boxes()))
         inputs["ignored_boxes"] = torch.from_numpy(np.delete(boxes, kept, axis=0)).float()
         if self.hide_unlabelled and not has_mask.all():
             image = _painted_over(image, boxes[~has_mask], boxes[kept])
@@ -143,18 +137,12 @@ class ContourMapper:
         outlines, annotations = outlines.take(kept), [annotations[index] for index in kept]
         classes = np.array([entry["category_id"] for entry in annotations], np.int64)
         instances = inputs["instances"] = Instances(size)
-        instances.gt_boxes, instances.gt_classes = (
-            Boxes(torch.from_numpy(boxes[kept])),
-            torch.from_numpy(classes),
-        )
+        instances.gt_boxes = Boxes(torch.from_numpy(boxes[kept]))
+        instances.gt_classes = torch.from_numpy(classes)
         instances.gt_outlines = outlines
         if self.code is not None:
-            add_contour_targets(
-                instances,
-                outlines,
-                self.code,
-                None if self.basis_of_class is None else self.basis_of_class[classes],
-            )
+            which = None if self.basis_of_class is None else self.basis_of_class[classes]
+            add_contour_targets(instances, outlines, self.code, which)
         if self.polygon_masks:
             instances.gt_masks = PolygonMasks([outlines.polygons(index) for index in range(len(outlines))])
         if self.keypoint_flips is not None:
@@ -185,6 +173,14 @@ def _outlines(record: dict[str, Any]) -> tuple[Outlines, np.ndarray]:
     return Outlines.from_segmentations(
         entry.get("segmentation") or box_polygon(entry) for entry in annotations
     ), has_mask
+
+
+def _shows_enough(boxes: np.ndarray, whole_boxes: np.ndarray) -> np.ndarray:
+    """Which objects are whole after cropping, or at least more than a sliver."""
+    sides, whole_sides = boxes[:, 2:] - boxes[:, :2], whole_boxes[:, 2:] - whole_boxes[:, :2]
+    is_whole = (sides == whole_sides).all(axis=1) & (sides.min(axis=1) > 0)
+    is_mostly_gone = sides.prod(axis=1) < MIN_VISIBLE_SHARE * whole_sides.prod(axis=1)
+    return is_whole | ((sides.min(axis=1) >= MIN_SIDE) & ~is_mostly_gone)
 
 
 def _painted_over(image: np.ndarray, hidden: np.ndarray, spared: np.ndarray) -> np.ndarray:

@@ -41,9 +41,8 @@ def fold_batch_norms(backbone: nn.Module, device: str) -> None:
 
     Model families arrange their layers freely, so the pairs are found by running the network once.
     """
-    producers: dict[
-        int, tuple[torch.Tensor, nn.Conv2d]
-    ] = {}  # the tensor is kept, so that its id stays its own
+    # Each output is kept beside its id, so that no other tensor can take that id.
+    producers: dict[int, tuple[torch.Tensor, nn.Conv2d]] = {}
     pairs: dict[nn.Module, nn.Conv2d] = {}
 
     def note(module: nn.Module, inputs: tuple[torch.Tensor, ...], output: torch.Tensor) -> None:

@@ -88,8 +88,6 @@ class Checkpoints(HookBase):
         is_last = step + 1 >= self.trainer.max_iter
         if is_last or (self.period > 0 and (step + 1) % self.period == 0):
             checkpointer.save("model_final" if is_last else f"model_{step:07d}", iteration=step)
-            if self.kept:
-                for path in sorted(Path(checkpointer.save_dir).glob(f"model_{'[0-9]' * 7}.pth"))[
-                    : -self.kept
-                ]:
-                    path.unlink()
+            periodic = sorted(Path(checkpointer.save_dir).glob(f"model_{'[0-9]' * 7}.pth"))
+            for path in periodic[: -self.kept] if self.kept else []:
+                path.unlink()

@@ -38,10 +38,8 @@ class Predictor(BasePredictor):
         fold_batch_norms(self.model.get_submodule("backbone"), cfg.MODEL.DEVICE)
         numbered = [Category(index, str(index)) for index in range(cfg.MODEL.ROI_HEADS.NUM_CLASSES)]
         self.categories = model_categories(self.model) or numbered
-        self.native_size, self.sizes = (
-            cfg.INPUT.NATIVE_SIZE,
-            (cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.MAX_SIZE_TEST),
-        )
+        self.native_size = cfg.INPUT.NATIVE_SIZE
+        self.sizes = (cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.MAX_SIZE_TEST)
 
     @torch.inference_mode()
     def _predict(self, images: Sequence[np.ndarray]) -> list[Predictions]:

@@ -40,7 +40,7 @@ def training_config(cfg: CfgNode, resume: bool, resumed: Checkpoint | None) -> C
         or solver.MINUTES < 0
     ):
         raise InputError(
-            "SOLVER.MAX_ITER, MINUTES and IMS_PER_BATCH must be positive, and the last divide among the processes"
+            "SOLVER.MAX_ITER, MINUTES and IMS_PER_BATCH must be positive, and a batch split evenly"
         )
     register_paths([*cfg.DATASETS.TRAIN, *cfg.DATASETS.TEST], cfg.DATASETS.IMAGE_ROOT)
     names = [name for _, name in training_categories(cfg)]

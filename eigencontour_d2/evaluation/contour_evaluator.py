@@ -67,9 +67,7 @@ class ContourEvaluator(DatasetEvaluator):
         for record, output in zip(inputs, outputs, strict=True):
             found, image_id = to_predictions(output["instances"]), record.get("image_id", record["file_name"])
             if len(found) and found.classes.max() >= len(self.class_names):
-                raise InputError(
-                    f"the model predicts more classes than the {len(self.class_names)} of {self.dataset.source}"
-                )
+                raise InputError(f"the model predicts more classes than {self.dataset.source} lists")
             self.results += found.to_coco(image_id, self.category_ids)
             if self.output_dir and image_id in self.overlay_numbers:
                 name = f"{self.overlay_numbers[image_id]:02}-{safe_name(Path(record['file_name']).stem)}.jpg"

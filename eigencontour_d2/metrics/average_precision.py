@@ -1,5 +1,6 @@
 """COCO box and mask AP, AP_F and Boundary AP, from one pass over the masks."""
 
+import logging
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,8 @@ from eigencontour_d2.readers.coco import read_coco
 from eigencontour_d2.readers.records import CocoDataset
 from eigencontour_d2.readers.results import Detections, read_results
 from eigencontour_d2.shapes.mask_batch import MaskBatch
+
+logger = logging.getLogger(__name__)
 
 BOX_IOU = -1
 F_THRESHOLD = 0.3
@@ -106,6 +109,12 @@ def _average_precisions(
     keys, true_keys = keys[found], true_keys[objects]
     shared = np.intersect1d(keys, true_keys)
     groups = np.hstack([np.searchsorted(each, shared[:, None] + (0, 1)) for each in (keys, true_keys)])
+
+    if (most := np.unique(true_keys, return_counts=True)[1].max(initial=0)) > max_dets:
+        advice = "raise --max-dets or TEST.MAX_DETS"
+        logger.warning(
+            "an image has %d objects of a class, but %d detections count; %s", most, max_dets, advice
+        )
 
     true_masks = MaskBatch.from_rles([dataset.rle(index) for index in objects.tolist()])
     masks = detections.masks or MaskBatch.from_rles([])

@@ -13,9 +13,8 @@ from eigencontour_d2.shapes.mask_batch import MaskBatch
 from eigencontour_d2.shapes.rle import Rle, as_rle
 
 TOLERANCE_SHARE = 0.008  # of the image's diagonal
-Boundary = tuple[
-    np.ndarray, np.ndarray, Origin, int
-]  # pixels, what is within tolerance of them, origin, count
+# A boundary's pixels, those within the tolerance of them, the planes' origin, and the count of pixels.
+Boundary = tuple[np.ndarray, np.ndarray, Origin, int]
 
 
 class PairScores(NamedTuple):

@@ -105,10 +105,8 @@ class AnchorHead(DenseHead):
     @staticmethod
     def _assign(anchors: Tensor, boxes: Tensor) -> Positives:
         """The anchors that fit an object's size, in the cells that hold the middle of its box."""
-        middles, sizes = (
-            (boxes[:, None, :2] + boxes[:, None, 2:]) / 2,
-            boxes[:, None, 2:] - boxes[:, None, :2],
-        )
+        middles = (boxes[:, None, :2] + boxes[:, None, 2:]) / 2
+        sizes = boxes[:, None, 2:] - boxes[:, None, :2]
         in_cell = (middles // anchors[:, 2:3] == anchors[:, :2] // anchors[:, 2:3]).all(dim=2)
         shared = sizes.minimum(anchors[:, 3:]).prod(dim=2)
         fits = shared / (sizes.prod(dim=2) + anchors[:, 3:].prod(dim=1) - shared) * in_cell

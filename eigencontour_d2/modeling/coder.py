@@ -145,8 +145,9 @@ class ContourCoder(nn.Module):
             return
         if self.shapes.datasets:
             categories = self.shapes.categories()
-            if self._mismatch() or categories != self.classes.categories:
-                self.classes.store(categories)
+            old_names = [name for _, name in self.classes.categories]
+            self.classes.store(categories)
+            if self._mismatch() or old_names != [name for _, name in categories]:
                 self.set_code(*on_first_rank(self._fit))
         elif self._mismatch():
             raise InputError("the basis is fitted on the training data; set DATASETS.TRAIN")

@@ -18,6 +18,7 @@ from eigencontour_d2.modeling.point_head import PointHead
 
 HEADS = {"AnchorHead": AnchorHead, "PointHead": PointHead}
 CANDIDATES_PER_DETECTION = 20  # how many enter NMS, for each that may leave it
+IMAGENET_STD = 58  # the ray step wants pixels of unit spread, which some stock configs do not give
 
 
 @META_ARCH_REGISTRY.register()
@@ -106,18 +107,11 @@ class EigenContourDetector(nn.Module):
             for size, boxes, scores, classes in zip(images.image_sizes, *fields, strict=True)
         ]
         own_limits = limits.repeat_interleave(torch.tensor(guesses.counts, device=self.device), dim=0)
-        outputs = []
-        for instances, entry in zip(
-            self.decoder.with_contours(guesses, results, own_limits), batched_inputs, strict=True
-        ):
+        results, outputs = self.decoder.with_contours(guesses, results, own_limits), []
+        for instances, entry in zip(results, batched_inputs, strict=True):
             height, width = instances.image_size
-            outputs.append(
-                {
-                    "instances": detector_postprocess(
-                        instances, entry.get("height", height), entry.get("width", width)
-                    )
-                }
-            )
+            size = entry.get("height", height), entry.get("width", width)
+            outputs.append({"instances": detector_postprocess(instances, *size)})
         return outputs
 
     def _look(self, images: Tensor) -> tuple[Candidates, Tensor | None, Tensor | None]:
@@ -126,8 +120,7 @@ class EigenContourDetector(nn.Module):
         candidates = self.head([features[name] for name in self.in_features])
         if self.ray_feature is None:
             return candidates, None, None
-        # Some of detectron2's configs leave pixels unscaled.
-        return candidates, features[self.ray_feature], images * (self.pixel_std / 58)
+        return candidates, features[self.ray_feature], images * (self.pixel_std / IMAGENET_STD)
 
     def _losses(self, images: Tensor, batched_inputs: list[dict[str, Any]]) -> dict[str, Tensor]:
         targets = [entry["instances"].to(self.device) for entry in batched_inputs]
@@ -139,10 +132,8 @@ class EigenContourDetector(nn.Module):
         losses, positives = self.head.losses(candidates, targets, ignored)
 
         matched = [instances[found.objects] for instances, found in zip(targets, positives, strict=True)]
-        classes, weights = (
-            torch.cat([each.gt_classes for each in matched]),
-            torch.cat([each.weights for each in positives]),
-        )
+        classes = torch.cat([each.gt_classes for each in matched])
+        weights = torch.cat([each.weights for each in positives])
         boxes, outputs = pick(candidates.boxes, positives), pick(candidates.contours, positives)
         guesses = Guesses(list(map(len, matched)), boxes, classes, outputs, features, pixels)
         return losses | self.decoder.losses(guesses, matched, weights / weights.sum().clamp(min=1))
@@ -164,14 +155,11 @@ class EigenContourDetector(nn.Module):
         """The candidate, class and score of each of one image's detections."""
         has_area = (boxes[:, 2:] - boxes[:, :2]).amin(dim=1, keepdim=True) > 0.1
         rows, classes = ((scores > self.candidate_threshold) & has_area).nonzero().unbind(1)
-        best = scores[rows, classes].argsort(descending=True)[
-            : CANDIDATES_PER_DETECTION * self.max_detections
-        ]
-        rows, classes = rows[best], classes[best]
-        kept = nms_by_class(boxes[rows], scores[rows, classes], classes, self.nms_threshold)[
-            : self.max_detections
-        ]
-        return rows[kept], classes[kept], scores[rows[kept], classes[kept]]
+        scores = scores[rows, classes]
+        best = scores.argsort(descending=True)[: CANDIDATES_PER_DETECTION * self.max_detections]
+        distinct = nms_by_class(boxes[rows[best]], scores[best], classes[best], self.nms_threshold)
+        kept = best[distinct[: self.max_detections]]
+        return rows[kept], classes[kept], scores[kept]
 
 
 def _class_count(cfg: CfgNode) -> int:

@@ -53,10 +53,8 @@ def to_predictions(instances: Instances) -> Predictions:
         classes=instances.pred_classes.numpy(),
     )
     if instances.has("pred_contours"):
-        result.polygons, result.coefficients = (
-            contours(instances).numpy(),
-            instances.pred_coefficients.numpy(),
-        )
+        result.polygons = contours(instances).numpy()
+        result.coefficients = instances.pred_coefficients.numpy()
     elif instances.has("pred_masks"):
         result.masks = [bitmap_to_rle(bitmap) for bitmap in instances.pred_masks.numpy()]
     return result

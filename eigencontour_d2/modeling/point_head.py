@@ -73,10 +73,8 @@ class PointHead(DenseHead):
             first = towers.get_submodule("0.0.0")
             for tower in towers:
                 tower.get_submodule("0.0").weight = first.weight
-        self.classify, self.regress = (
-            output_conv(channels, num_classes),
-            output_conv(channels, 4 + contour_size),
-        )
+        self.classify = output_conv(channels, num_classes)
+        self.regress = output_conv(channels, 4 + contour_size)
         nn.init.constant_(self.classify.get_parameter("bias"), PRIOR_LOGIT)
 
     @classmethod

@@ -19,6 +19,8 @@ from eigencontour_d2.shapes.rays import inside_samples, ray_directions
 BOX_MARGIN = 1.35  # rays run on to the edge of the box grown by this factor
 DILATIONS = (1, 2, 1)  # of the convolutions, along the angle
 PRIOR_SLOPE = 0.7  # logits for each sample's distance inside the coarse contour
+OUTPUT_GAIN = 4  # lets the layers overrule that prior within a short schedule
+ENTROPY_WEIGHT = 4
 MAX_SAMPLES = 64
 
 
@@ -73,8 +75,8 @@ class RayStep(nn.Module):
     ) -> None:
         """`in_channels` and `stride` are the feature map's. With `image_channels`, it samples pixels too."""
         super().__init__()
-        if not 2 <= samples <= MAX_SAMPLES or rays < 8:
-            raise InputError(f"the ray step needs 8 or more RAYS, and from 2 to {MAX_SAMPLES} SAMPLES")
+        if not 3 <= samples <= MAX_SAMPLES or rays < 8:
+            raise InputError(f"the ray step needs 8 or more RAYS, and from 3 to {MAX_SAMPLES} SAMPLES")
         self.stride, self.positives_per_image = stride, positives_per_image
         self.narrow = nn.Conv2d(in_channels, channels, 1)
         self.hints = nn.Linear(4 + image_channels, channels)
@@ -106,25 +108,20 @@ class RayStep(nn.Module):
 
     def _box_exits(self, rays: Rays, margin: float) -> Tensor:
         """(K, R) radii at which the rays leave the box, grown about its middle by `margin`."""
-        middles, halves = (
-            (rays.boxes[:, 2:] + rays.boxes[:, :2]) / 2,
-            (rays.boxes[:, 2:] - rays.boxes[:, :2]) / 2,
-        )
+        middles = (rays.boxes[:, 2:] + rays.boxes[:, :2]) / 2
+        halves = (rays.boxes[:, 2:] - rays.boxes[:, :2]) / 2
         room = margin * halves[:, None] + (middles - rays.centres)[:, None] * self.directions.sign()
         return (room.clamp(min=1e-3) / (self.directions.abs() * rays.frames[:, None]).clamp(min=1e-9)).amin(2)
 
     def _sample(self, maps: Tensor, stride: int, points: Tensor, counts: list[int]) -> Tensor:
         """(K, R, S, C) values at (K, R, S, 2) points in pixels."""
-        extent = (
-            torch.stack([torch.as_tensor(maps.shape[3]), torch.as_tensor(maps.shape[2])]).to(points) * stride
-        )
-        grids = (points * (2 / extent) - 1).flatten(1, 2)
-        per_image = zip(
-            maps.float().split(1), [grids] if len(counts) == 1 else grids.split(counts), strict=True
-        )
+        # Sizes as tensors, and no split for one image, so that an exported graph fixes neither.
+        cells = torch.stack([torch.as_tensor(maps.shape[axis]) for axis in (3, 2)]).to(points)
+        grid = (points * (2 / (cells * stride)) - 1).flatten(1, 2)
+        grids = [grid] if len(counts) == 1 else grid.split(counts)
         values = [
             F.grid_sample(map_, grid[None], align_corners=False)[0].permute(1, 2, 0)
-            for map_, grid in per_image
+            for map_, grid in zip(maps.float().split(1), grids, strict=True)
         ]
         return torch.cat(values).unflatten(1, (len(self.wrapped), len(self.distances)))
 
@@ -142,29 +139,29 @@ class RayStep(nn.Module):
         hints = torch.stack([(in_contour / 3).tanh(), (in_box / 2).tanh(), spacing, distance], dim=3)
         if images is not None:
             hints = torch.cat([hints, self._sample(images, 1, points, rays.counts)], dim=3)
-        hidden = self._sample(self.narrow(features), self.stride, points, rays.counts)
+        sampled = self._sample(self.narrow(features), self.stride, points, rays.counts)
 
         # What the object looks like near its centre tells it from a neighbour of the same class.
-        gain, bias = self.context(hidden[:, :, : len(self.distances) // 3].mean(dim=(1, 2)))[
-            :, None, None
-        ].chunk(2, 3)
+        core = sampled[:, :, : len(self.distances) // 3].mean(dim=(1, 2), keepdim=True)
+        gain, bias = self.context(core).chunk(2, dim=3)
         hints = self.hints(hints)
-        hidden = torch.addcmul(hints + bias, hidden.to(hints.dtype), 1 + gain).permute(0, 3, 1, 2)
+        hidden = torch.addcmul(hints + bias, sampled.to(hints.dtype), 1 + gain).permute(0, 3, 1, 2)
         for conv in self.convs:
             hidden = F.relu(conv(hidden), inplace=True)
         prior = PRIOR_SLOPE * in_contour[:, sum(DILATIONS) : -sum(DILATIONS)].clamp(-4, 4)
-        logits = 4 * self.inside(hidden)[:, 0].float() + prior
+        logits = OUTPUT_GAIN * self.inside(hidden)[:, 0].float() + prior
+        return logits, steps, self._quality_logits(hidden, logits.detach().sigmoid(), spacing)
 
-        inside = logits.detach().sigmoid()
-        weights = inside * self.distances
-        area = weights.sum(dim=(1, 2))[:, None] + 1e-3
+    def _quality_logits(self, hidden: Tensor, inside: Tensor, spacing: Tensor) -> Tensor:
+        """From the mean features of the object and of all samples, the step's doubt, and the size."""
         cells = hidden.permute(0, 2, 3, 1).flatten(1, 2)
-        pools = torch.stack(
-            [weights.flatten(1) / area, torch.full_like(weights.flatten(1), 1 / cells.shape[1])], 1
-        )
-        doubt = (weights * (1 - inside)).sum(dim=(1, 2))[:, None] / area
-        summary = [(pools.to(cells.dtype) @ cells).flatten(1), 8 * doubt, spacing.mean(dim=(1, 2))[:, None]]
-        return logits, steps, self.quality(torch.cat(summary, dim=1))[:, 0].float()
+        areas = (inside * self.distances).flatten(1)
+        in_object = areas / (areas.sum(dim=1, keepdim=True) + 1e-3)
+        pools = torch.stack([in_object, torch.full_like(in_object, 1 / cells.shape[1])], dim=1)
+        means = (pools.to(cells.dtype) @ cells).flatten(1)
+        doubt = (in_object * (1 - inside.flatten(1))).sum(dim=1, keepdim=True)
+        summary = torch.cat([means, 8 * doubt, spacing.mean(dim=(1, 2))[:, None]], dim=1)
+        return self.quality(summary)[:, 0].float()
 
     def forward(self, features: Tensor, images: Tensor | None, rays: Rays) -> tuple[Tensor, Tensor]:
         """(K, R) corrected radii, and (K,) estimates of each contour's IoU with its object."""
@@ -195,6 +192,6 @@ class RayStep(nn.Module):
         reached = iou((self.distances < ray_ends(logits.detach())[..., None]).to(logits))
         count = max(len(logits), 1)
         return {
-            "loss_ray": (4 * entropy + 1 - iou(logits.sigmoid())).sum() / count,
+            "loss_ray": (ENTROPY_WEIGHT * entropy + 1 - iou(logits.sigmoid())).sum() / count,
             "loss_quality": F.binary_cross_entropy_with_logits(quality, reached, reduction="sum") / count,
         }

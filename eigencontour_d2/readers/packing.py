@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from eigencontour_d2.errors import InputError
-from eigencontour_d2.limits import MAX_COORDINATE, MAX_VERTICES
+from eigencontour_d2.limits import MAX_COORDINATE, MAX_OUTLINE_LENGTH
 from eigencontour_d2.shapes.outlines import Outlines, polygon_parts
 
 # No JSON key can equal these.
@@ -58,12 +58,15 @@ class PolygonPacker:
         else:  # some polygons belong to something other than these entries
             outlines = Outlines(vertices, rings, holes, np.append(shapes, shapes[-1]))[places]
         sound = (np.abs(outlines.boxes()) <= MAX_COORDINATE).all(axis=1)
-        faulty = np.flatnonzero(~sound | (np.diff(outlines.vertex_offsets) > MAX_VERTICES))
-        for index in faulty.tolist():
+        faulty = []
+        for index in np.flatnonzero(
+            ~sound | (np.diff(outlines.vertex_offsets) > MAX_OUTLINE_LENGTH // 2)
+        ).tolist():
             try:
                 polygon_parts(outlines.polygons(index))
             except InputError as error:
                 entries[index][FAULT] = str(error)
-        if len(faulty):
-            return outlines.with_shapes(faulty, Outlines.from_segmentations([[]] * len(faulty)))
+                faulty.append(index)
+        if faulty:
+            return outlines.with_shapes(np.array(faulty), Outlines.from_segmentations([[]] * len(faulty)))
         return outlines

@@ -49,11 +49,9 @@ def draw_scene(random: np.random.Generator, side: int) -> tuple[np.ndarray, list
     areas: list[int] = []
     classes = []
     for _ in range(random.integers(3, 9)):
-        index, size, turn = (
-            random.integers(len(PROFILES)),
-            side * random.uniform(0.08, 0.22),
-            random.uniform(0, 7),
-        )
+        index = random.integers(len(PROFILES))
+        size = side * random.uniform(0.08, 0.22)
+        turn = random.uniform(0, 7)
         radii = size * list(PROFILES.values())[index](random.random())
         polygon = (
             random.uniform(0.7 * size, side - 0.7 * size, 2)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from eigencontour_d2.errors import InputError
-from eigencontour_d2.limits import MAX_COORDINATE, MAX_VERTICES
+from eigencontour_d2.limits import MAX_COORDINATE, MAX_OUTLINE_LENGTH, MAX_VERTICES
 from eigencontour_d2.shapes.clipping import clip_rings
 from eigencontour_d2.shapes.rle import Rle, bitmap_to_rle, checked_runs, checked_size, parts_to_rle
 from eigencontour_d2.shapes.tracing import trace_runs
@@ -49,7 +49,14 @@ def polygon_parts(segmentation: Any) -> list[np.ndarray]:
         raise InputError("its polygon has a NaN, null or infinite coordinate")
     if any(np.abs(part).max(initial=0) > MAX_COORDINATE for part in parts):
         raise InputError(f"its polygon has a coordinate past the limit of {MAX_COORDINATE:,}")
-    return [part.reshape(-1, 2) for part in parts if part.size >= 6]
+    rings = [part.reshape(-1, 2) for part in parts if part.size >= 6]
+    if sum(map(len, rings)) > MAX_OUTLINE_LENGTH // 2:  # with fewer edges, no outline is that long
+        length = sum(np.abs(np.diff(ring, axis=0)).sum() for ring in rings)
+        if length > MAX_OUTLINE_LENGTH * np.ptp(np.concatenate(rings), axis=0).max():
+            raise InputError(
+                f"its polygon is a scribble, past the limit of {MAX_OUTLINE_LENGTH:,} box lengths"
+            )
+    return rings
 
 
 def _is_points(rows: Any) -> bool:

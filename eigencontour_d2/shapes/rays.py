@@ -154,15 +154,17 @@ def _linked_inward(
     heads = np.full(count, -1, np.int32)
     links, ring_of = np.empty(len(rays), np.int32), np.empty(len(rays), np.int32)
     for ring in range(len(offsets) - 1):
-        for index in range(offsets[ring], offsets[ring + 1]):
-            before, after = -1, heads[rays[index]]
-            while after >= 0 and distances[after] > distances[index]:
-                before, after = after, links[after]
-            links[index], ring_of[index] = after, ring
-            if before < 0:
-                heads[rays[index]] = index
-            else:
-                links[before] = index
+        ring_of[offsets[ring] : offsets[ring + 1]] = ring
+    # Long lists are built from the nearest crossing outward, so that no insertion has to search.
+    for index in np.argsort(distances) if len(rays) > 32 * count else np.arange(len(rays)):
+        before, after = -1, heads[rays[index]]
+        while after >= 0 and distances[after] > distances[index]:
+            before, after = after, links[after]
+        links[index] = after
+        if before < 0:
+            heads[rays[index]] = index
+        else:
+            links[before] = index
     return heads, links, ring_of
 
 

@@ -147,6 +147,7 @@ REFUSED = {
     "annotations[1] (id 2): its polygon has a NaN": second(segmentation=[[1, 1, float("nan"), 1, 5, 5]]),
     "annotations[1] (id 2): its polygon has a coordinate past": second(segmentation=[square(0, 0, 1e15)]),
     "more than the limit of 1,000,000 vertices": second(segmentation=[[1, 2] * 1_000_001]),
+    "its polygon is a scribble": second(segmentation=[square(5, 5, 20) * 300]),
     "its RLE is 3 x 2, but image 1 is 60 x 40": second(segmentation={"size": [2, 3], "counts": [0, 6]}),
     "its iscrowd is 'maybe'": second(iscrowd="maybe"),
     "id 1 is given to both '1.png' and '2.png'": lambda content: content["images"][1].update(id=1),

@@ -91,6 +91,13 @@ def test_a_self_crossing_outline_counts_both_lobes():
     assert mass_centres(one([0, 0, 20, 10, 20, 0, 0, 10]))[0] == pytest.approx([10, 5], abs=half_a_cell)
 
 
+def test_many_crossings_on_each_ray():
+    # Rings 2 wide and 1 apart: each is worth reaching, and the far thin one is not.
+    distance = np.abs(np.mgrid[-199:200, -199:200]).max(axis=0)
+    outlines = Outlines.from_bitmaps([((distance % 3 < 2) & (distance < 120)) | (distance == 190)])
+    assert best_area_radii(outlines, [199.5, 199.5], 1, 4)[0] == pytest.approx([118.5] * 4)
+
+
 def test_a_far_speck_is_reached_by_the_paper_but_not_by_default():
     outlines = one([square(0, 0, 20), square(60, 9, 2)])
     assert farthest_radii(outlines, [10, 10], 1, 4)[0, 0] == pytest.approx(52)

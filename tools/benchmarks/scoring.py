@@ -66,7 +66,7 @@ def run_boundary(args: Namespace) -> None:
 
 
 def _write_large_pair(source: Path, truth: Path, results: Path) -> None:
-    """The sample's images, repeated. A detection is an object's rough outline, shifted, and often misnamed."""
+    """The sample's images, repeated. A detection is a shifted rough outline, often misnamed."""
     dataset, content, random = read_coco(source), read_json(source), np.random.default_rng(0)
     polygons, boxes = _rough_polygons(dataset), dataset.outlines.boxes()
     samples = []
