@@ -31,7 +31,7 @@ setup(
         "scikit-image",
         "scikit-learn",
         "scipy",
-        "shapely",
+        "shapely>=2.1",
         "threadpoolctl>=3",
         "timm>=1.0",
         "torch>=2.4",

@@ -1,15 +1,17 @@
 """The plugin's config keys."""
 
 from importlib import import_module
-
-import torch
-from detectron2.config import CfgNode
+from typing import Any
 
 COMPONENTS = ("backbones.darknet", "backbones.timm_backbone", "backbones.necks", "detector", "mask_head")
 
 
-def add_eigencontour_config(cfg: CfgNode) -> None:
+def add_eigencontour_config(cfg: Any) -> None:
     """Add the keys to `cfg`, and the components and data sets to detectron2's registries."""
+    # Not at the top: importing detectron2 may run `autoload`, which needs this function to exist.
+    import torch
+    from detectron2.config import CfgNode
+
     for component in COMPONENTS:
         import_module(f"eigencontour_d2.modeling.{component}")
     import_module("eigencontour_d2.data.builtin").register_builtin_datasets()
@@ -66,7 +68,7 @@ def add_eigencontour_config(cfg: CfgNode) -> None:
     cfg.INPUT.COLOUR_JITTER = 0.0
     cfg.DATALOADER.CACHE_MEGABYTES = 0  # of decoded training images, in each loading process
     cfg.SOLVER.MINUTES = 0.0  # above 0, the schedule of MAX_ITER steps is stretched to this time
-    cfg.SOLVER.BFLOAT16 = False  # mixed precision on a CPU that has it; AMP.ENABLED is for GPUs
+    cfg.SOLVER.BFLOAT16 = False  # as AMP.ENABLED, but on CPUs only: detectron2's script refuses AMP there
     cfg.SOLVER.ADAMW = CfgNode()
     cfg.SOLVER.ADAMW.ENABLED = False
     cfg.SOLVER.ADAMW.LR_FACTOR = 0.1  # times BASE_LR, which stays right for detectron2's SGD

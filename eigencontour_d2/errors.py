@@ -25,6 +25,8 @@ def exit_status(job: Callable[[], int | None]) -> int:
         return 141
     except (InputError, OSError) as error:
         message = str(error)
+    except MemoryError:
+        message = "there is not enough memory for this input"
     except ModuleNotFoundError as error:
         if error.name not in HOW_TO_INSTALL:
             raise

@@ -53,6 +53,15 @@ def test_importing_changes_no_default():
     assert python("-c", script) == "True\n"
 
 
+@pytest.mark.parametrize("first", ["config", "model_zoo", "data.catalog", "modeling.coder"])
+def test_autoload_allows_any_order_of_imports(first):
+    script = f"import eigencontour_d2.{first}, detectron2.config as c; print(c.get_cfg().MODEL.CONTOURS.RAYS)"
+    assert (
+        python("-c", script, env=os.environ | {"DETECTRON2_ENV_MODULE": "eigencontour_d2.autoload"})
+        == "360\n"
+    )
+
+
 def test_a_missing_detectron2_is_explained(tmp_path):
     script = """
 import sys

@@ -6,6 +6,8 @@ Heavy imports happen inside `run`, so that `--help` and the torch-free commands 
 
 import argparse
 import logging
+import os
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -46,6 +48,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     if rest and ("overrides" not in args or any(word.startswith("--") for word in rest)):
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     args.overrides = [*getattr(args, "overrides", []), *rest]
+    # The libraries' own complaints about an image would come on top of our one message.
+    os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
+    warnings.filterwarnings("ignore", module="PIL")
     logger = logging.getLogger("eigencontour_d2")
     logger.handlers, logger.propagate = [logging.StreamHandler()], False
     logger.setLevel(logging.INFO)

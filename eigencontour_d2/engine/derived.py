@@ -70,6 +70,7 @@ def derive_from_data(cfg: CfgNode, dataset: CocoDataset) -> None:
         "INPUT.MAX_SIZE_TRAIN": round(long * SCALE_JITTER),
         "INPUT.WINDOW": _rounded(window),
         "INPUT.RANDOM_FLIP": "none" if any(map(is_sided, dataset.class_names)) else "horizontal",
+        "SOLVER.WARMUP_ITERS": max(min(cfg.SOLVER.WARMUP_ITERS, cfg.SOLVER.MAX_ITER // 10), 1),
         "TEST.DETECTIONS_PER_IMAGE": max(100, math.ceil(1.5 * busiest)),
     }
     if cfg.MODEL.DEVICE == "cpu" and core_count() <= 4:  # workers would only take cores from the network

@@ -24,7 +24,9 @@ def mixed_precision(cfg: CfgNode) -> torch.autocast:
     """For training: float16 on a GPU, and bfloat16 on a CPU that has it."""
     if torch.device(cfg.MODEL.DEVICE).type == "cuda":
         return torch.autocast("cuda", enabled=cfg.SOLVER.AMP.ENABLED)
-    return torch.autocast("cpu", enabled=cfg.SOLVER.BFLOAT16 and cpu_has_bfloat16())
+    return torch.autocast(
+        "cpu", enabled=(cfg.SOLVER.BFLOAT16 or cfg.SOLVER.AMP.ENABLED) and cpu_has_bfloat16()
+    )
 
 
 def keep_freed_memory() -> None:

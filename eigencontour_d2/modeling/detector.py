@@ -7,6 +7,7 @@ import torch
 from detectron2.config import CfgNode, configurable
 from detectron2.modeling import META_ARCH_REGISTRY, Backbone, build_backbone, detector_postprocess
 from detectron2.structures import Boxes, ImageList, Instances
+from detectron2.utils import comm
 from torch import Tensor, nn
 
 from eigencontour_d2.data.training_shapes import TrainingShapes
@@ -118,6 +119,12 @@ class EigenContourDetector(nn.Module):
         """The candidates, and the features and pixels for the ray step."""
         features = self.backbone(images.contiguous(memory_format=torch.channels_last))
         candidates = self.head([features[name] for name in self.in_features])
+        if self.training and comm.get_world_size() > 1:
+            # Distributed training needs a gradient for every weight, also of levels that nothing reads.
+            unread = [
+                features[name].mean() for name in features.keys() - {*self.in_features, self.ray_feature}
+            ]
+            candidates = candidates._replace(logits=candidates.logits + 0 * sum(unread))
         if self.ray_feature is None:
             return candidates, None, None
         return candidates, features[self.ray_feature], images * (self.pixel_std / IMAGENET_STD)

@@ -72,5 +72,5 @@ class EigenContourMaskHead(nn.Module):
             guesses, instances, torch.full_like(all_boxes[:, 0], 1 / max(len(classes), 1))
         )
         # With no proposal the pooler skips the maps, and distributed training needs every gradient.
-        losses["loss_contour"] = losses["loss_contour"] + 0 * maps[-1].sum()
+        losses["loss_contour"] = losses["loss_contour"] + 0 * maps[-1].mean()
         return losses

@@ -25,6 +25,7 @@ class PolygonPacker:
     def __call__(self, entry: dict[Any, Any]) -> dict[Any, Any]:
         if self.key in entry and isinstance(entry[self.key], list):
             self.pack(entry, entry.pop(self.key))
+            entry.pop("area", None)  # never read
         return entry
 
     def pack(self, entry: dict[Any, Any], parts: list[Any]) -> None:

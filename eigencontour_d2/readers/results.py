@@ -12,7 +12,7 @@ from eigencontour_d2.readers.coco_tables import look_up
 from eigencontour_d2.readers.fields import corners, number, shown
 from eigencontour_d2.readers.records import CocoDataset, ImageRecord
 from eigencontour_d2.shapes.mask_batch import MaskBatch
-from eigencontour_d2.shapes.outlines import Outlines
+from eigencontour_d2.shapes.outlines import Outlines, polygon_parts
 
 
 @dataclass(eq=False)
@@ -85,7 +85,8 @@ def _read_masks(entries: list[dict[str, Any]], images: list[ImageRecord]) -> Mas
                 return read_rle(segmentation, image)[0]["counts"]
             if not image.width:
                 raise InputError(f"it is a polygon, and the size of image {shown(image.id)} is unknown")
-            outlines = Outlines.from_segmentations([segmentation]).clipped((image.width, image.height))
+            outlines = Outlines.from_segmentations([polygon_parts(segmentation)])
+            outlines = outlines.clipped((image.width, image.height))
             return outlines.rle(0, image.height, image.width)["counts"]
         except InputError as error:
             raise InputError(f"result {index}: {error}") from None

@@ -1,7 +1,6 @@
 """Image files to 8-bit RGB and back. Training and prediction both read through here."""
 
 import contextlib
-import warnings
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -38,10 +37,8 @@ def read_image(path: PathLike) -> np.ndarray:
 def _refuse_oversized(path: PathLike) -> None:
     """Judge by the header, before any memory is spent. Pillow does not know every TIFF that OpenCV reads."""
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            with Image.open(path) as header:
-                too_large = header.width * header.height > MAX_IMAGE_PIXELS
+        with Image.open(path) as header:
+            too_large = header.width * header.height > MAX_IMAGE_PIXELS
     except Image.DecompressionBombError:
         too_large = True
     except (OSError, ValueError, SyntaxError):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -80,15 +80,17 @@ def result_writer(
         def write(record: ImageRecord, image: np.ndarray, found: Predictions) -> None:
             nonlocal written
             written += 1
-            add_results(found.to_coco(record.id, category_ids))
+            add_results(
+                [{**each, "file_name": record.file_name} for each in found.to_coco(record.id, category_ids)]
+            )
             add_images([{**record.to_coco(), "width": found.width, "height": found.height}])
             if add_rows and written == 1:
                 dim = 0 if found.coefficients is None else found.coefficients.shape[1]
                 add_rows([[*CSV_COLUMNS, *(f"c{index + 1}" for index in range(dim))]])
             if add_rows:
                 add_rows(measurement_rows(record, found, class_names))
-            # The number keeps apart inputs that have the same name.
-            stem = f"{written:05}-{safe_name(Path(record.file_name.replace(chr(92), '/')).stem)}"
+            # The number keeps apart inputs with the same name. A Windows path splits at both slashes.
+            stem = f"{written:05}-{safe_name(PureWindowsPath(record.file_name).stem)}"
             if "polygons" in extras:
                 write_json(folder / "polygons" / f"{stem}.geojson", geojson(found, class_names))
             if "overlays" in extras:

@@ -13,6 +13,7 @@ import numpy as np
 
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.limits import MAX_COORDINATE, MAX_OUTLINE_LENGTH, MAX_VERTICES
+from eigencontour_d2.parallel import kernel
 from eigencontour_d2.shapes.clipping import clip_rings
 from eigencontour_d2.shapes.rle import Rle, bitmap_to_rle, checked_runs, checked_size, parts_to_rle
 from eigencontour_d2.shapes.tracing import trace_runs
@@ -22,12 +23,18 @@ def offsets_of(lengths: Any) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
 
 
-def _gather(offsets: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The indices of the members of the chosen groups, and those groups' new offsets."""
-    starts = offsets[chosen]
-    lengths = offsets[chosen + 1] - starts
-    new_offsets = offsets_of(lengths)
-    return np.arange(new_offsets[-1]) + np.repeat(starts - new_offsets[:-1], lengths), new_offsets
+@kernel
+def _gather(rows: np.ndarray, offsets: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows of the chosen groups, and those groups' new offsets. It needs no index for each row."""
+    new_offsets = np.zeros(len(chosen) + 1, np.int64)
+    for index, group in enumerate(chosen):
+        new_offsets[index + 1] = new_offsets[index] + offsets[group + 1] - offsets[group]
+    gathered = np.empty((new_offsets[-1], rows.shape[1]), rows.dtype)
+    for index, group in enumerate(chosen):
+        for step in range(offsets[group + 1] - offsets[group]):
+            for column in range(rows.shape[1]):
+                gathered[new_offsets[index] + step, column] = rows[offsets[group] + step, column]
+    return gathered, new_offsets
 
 
 def polygon_parts(segmentation: Any) -> list[np.ndarray]:
@@ -130,10 +137,12 @@ class Outlines:
         return self.take(np.atleast_1d(np.arange(len(self))[chosen]))
 
     def take(self, shapes: np.ndarray) -> Outlines:
-        """The shapes at these non-negative indices, in time that does not depend on the rest."""
-        rings, shape_offsets = _gather(self.shape_offsets, shapes)
-        points, ring_offsets = _gather(self.ring_offsets, rings)
-        return Outlines(self.vertices.take(points, axis=0), ring_offsets, self.holes[rings], shape_offsets)
+        """The shapes at these indices, in time that does not depend on the rest."""
+        starts = self.shape_offsets[:-1][shapes]
+        counts = self.shape_offsets[1:][shapes] - starts
+        shape_offsets = offsets_of(counts)
+        rings = np.arange(shape_offsets[-1]) + np.repeat(starts - shape_offsets[:-1], counts)
+        return Outlines(*_gather(self.vertices, self.ring_offsets, rings), self.holes[rings], shape_offsets)
 
     def with_shapes(self, indices: np.ndarray, replacements: Outlines) -> Outlines:
         order = np.arange(len(self))

@@ -32,9 +32,14 @@ def test_two_ranks_share_one_basis_and_survive_empty_images(quick_config, scenes
     content = json.loads((scenes / "val.json").read_text())
     content["annotations"] = [entry for entry in content["annotations"] if entry["image_id"] <= 2]
     data = ["DATASETS.TRAIN", (str(write(content)),), "DATASETS.TEST", (), "DATASETS.IMAGE_ROOT", str(scenes)]
+    variants = [
+        ("detector", "SOLVER.AMP.ENABLED", True),
+        ("detector", "MODEL.CONTOURS.RAY_STEP.ENABLED", False),
+        ("rcnn",),
+    ]
     configs = [
-        quick_config(f"quick_schedules/{name}", *data, "OUTPUT_DIR", str(tmp_path / name))
-        for name in ("detector", "rcnn")
+        quick_config(f"quick_schedules/{name}", *data, *keys, "OUTPUT_DIR", str(tmp_path / str(index)))
+        for index, (name, *keys) in enumerate(variants)
     ]
     jobs.launch_processes(
         train_and_report,

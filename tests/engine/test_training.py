@@ -108,6 +108,32 @@ def test_resume_restores_optimizer_schedule_and_basis(quick_config, scenes, name
         ContourTrainer(quick_config(name))
 
 
+@pytest.mark.parametrize(
+    "keys",
+    [
+        ("PER_CATEGORY", True, "DIM", 4),
+        ("DESCRIPTOR", "polarmask"),
+        ("DESCRIPTOR", "ese_seg"),
+        ("CODE", "compact"),
+    ],
+)
+def test_other_codes_train_and_travel_in_the_checkpoint(quick_config, keys):
+    overrides = [
+        item
+        for key, value in zip(keys[::2], keys[1::2], strict=True)
+        for item in (f"MODEL.CONTOURS.{key}", value)
+    ]
+    trainer = ContourTrainer(quick_config("quick_schedules/detector", *overrides))
+    assert "AP_F" in trainer.train()["segm"]
+    code, loaded = (
+        trainer.model.decoder.coder.code,
+        load_predictor(trainer.cfg.OUTPUT_DIR).model.decoder.coder.code,
+    )
+    assert np.array_equal(code.bases, loaded.bases) and len(loaded.classes) == (
+        5 if "PER_CATEGORY" in keys else 0
+    )
+
+
 def test_a_failed_save_leaves_the_last_checkpoint(quick_config, monkeypatch):
     trainer, save = ContourTrainer(quick_config()), torch.save
 
