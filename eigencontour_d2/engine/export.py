@@ -3,6 +3,7 @@
 import io
 import json
 import warnings
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -31,14 +32,13 @@ class WholePipeline(nn.Module):
         scale = torch.minimum(min_size / size.min(), max_size / size.max()) if min_size else 1.0
         small = (size * scale + 0.5).long().clamp(min=1)
         pixels = (image.flip(2) if self.bgr else image).permute(2, 0, 1)[None].float()
-        pixels = (
-            F.interpolate(pixels, [small[0], small[1]], mode="bilinear") - model.pixel_mean
-        ) / model.pixel_std
+        sides: list[Any] = list(small.unbind())  # tensors, so that the trace does not fix them
+        pixels = (F.interpolate(pixels, sides, mode="bilinear") - model.pixel_mean) / model.pixel_std
         step = max(model.backbone.size_divisibility, 1)
         padding = (small + step - 1) // step * step - small
-        padded = F.pad(pixels, [0, padding[1], 0, padding[0]])  # type: ignore[list-item]
+        margins: list[Any] = [0, padding[1], 0, padding[0]]
         limits = small.flip(0)[None].float()
-        guesses, scores = model.detect(padded, limits)
+        guesses, scores = model.detect(F.pad(pixels, margins), limits)
 
         # ONNX Runtime's convolutions refuse an empty batch, so a detection of score 0 rides along.
         guesses = guesses._replace(

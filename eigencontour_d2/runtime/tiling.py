@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 
@@ -52,7 +53,7 @@ def predict_in_tiles(
             parts.append(found)
             cuts.append((at_start | at_end).any(axis=1))
     names = ("boxes", "scores", "classes", "polygons", "coefficients")
-    arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
+    arrays: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
     merged = replace(parts[0], height=height, width=width, **arrays)
     tile_of = np.repeat(np.arange(len(parts)), list(map(len, parts)))
     return merged[_distinct(merged, tile_of, np.concatenate(cuts))]

@@ -142,7 +142,8 @@ class Outlines:
         counts = self.shape_offsets[1:][shapes] - starts
         shape_offsets = offsets_of(counts)
         rings = np.arange(shape_offsets[-1]) + np.repeat(starts - shape_offsets[:-1], counts)
-        return Outlines(*_gather(self.vertices, self.ring_offsets, rings), self.holes[rings], shape_offsets)
+        vertices, ring_offsets = _gather(self.vertices, self.ring_offsets, rings)
+        return Outlines(vertices, ring_offsets, self.holes[rings], shape_offsets)
 
     def with_shapes(self, indices: np.ndarray, replacements: Outlines) -> Outlines:
         order = np.arange(len(self))

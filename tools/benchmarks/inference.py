@@ -43,7 +43,8 @@ def _yolo_job(ours: OnnxPredictor, paths: list[Path], folder: Path) -> Callable[
 
     model = YOLO("yolo11n-seg.yaml")
     model.model = SegmentationModel("yolo11n-seg.yaml", nc=len(ours.categories), verbose=False)
-    model.model.args, model.model.pt_path, model.model.task = {}, str(settings / "yolo11n-seg.pt"), "segment"
+    model.model.args, model.model.task = {"imgsz": 320, "data": ""}, "segment"
+    model.model.pt_path = str(settings / "yolo11n-seg.pt")  # the export is written beside it
     exported = YOLO(model.export(format="onnx", dynamic=True, simplify=False), task="segment")
     shapes = [read_image(path).shape[:2] for path in paths]
     sizes = [

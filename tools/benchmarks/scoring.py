@@ -4,6 +4,7 @@ import contextlib
 import io
 import tempfile
 from argparse import Namespace
+from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -51,8 +52,10 @@ def run_boundary(args: Namespace) -> None:
             evaluator.feed_frame(predicted.view(np.uint8), true.view(np.uint8))
         return evaluator.boundary_f[1]
 
-    jobs = {
-        "from RLE, in a batch": lambda: score_pairs(*map(MaskBatch.from_rles, rles)).f,
+    jobs: dict[str, Callable[[], Any]] = {
+        "from RLE, in a batch": lambda: (
+            score_pairs(MaskBatch.from_rles(rles[0]), MaskBatch.from_rles(rles[1])).f
+        ),
         "from RLE": lambda: list(map(boundary_f, *rles)),
         "from bitmaps": lambda: list(map(boundary_f, *bitmaps)),
     }
