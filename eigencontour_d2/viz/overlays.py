@@ -8,11 +8,13 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from eigencontour_d2.readers.fields import coco_box
 from eigencontour_d2.runtime.predictions import Predictions
 from eigencontour_d2.runtime.sizing import scaled_image
 
 MIN_LONG_SIDE = 640  # a smaller image is enlarged, so that outlines do not hide its objects
 DEFAULT_MIN_SCORE = 0.4
+SAME_OBJECT_IOU = 0.75
 MAX_LABELS = 30
 SUBPIXEL_BITS = 4
 
@@ -33,26 +35,29 @@ def draw_overlay(
 ) -> np.ndarray:
     """An RGB picture, with a colour for each class, or for each object if there is one class."""
     found = found[found.scores >= min_score]
+    # An object may be listed under several classes; drawing all would stack their labels.
+    boxes = list(map(coco_box, found.boxes))
+    found = found[np.array(cv2.dnn.NMSBoxes(boxes, found.scores.tolist(), 0, SAME_OBJECT_IOU), np.int64)]
     scale = max(MIN_LONG_SIDE / max(image.shape[:2]), 1)
     picture = scaled_image(image, scale)
     unit = max(round(max(picture.shape[:2]) / 800), 1)
     polygons = found.outlines() * scale
     colours = [_colour(index) for index in (found.classes if len(class_names) > 1 else range(len(found)))]
     points = ((polygons - 0.5) * 2**SUBPIXEL_BITS).round().astype(np.int32)
-    tinted = picture.copy()
+    tinted, has_labels = picture.copy(), len(found) <= MAX_LABELS
     for ring, colour in zip(points[::-1], colours[::-1], strict=True):
         cv2.fillPoly(tinted, [ring], colour, shift=SUBPIXEL_BITS)
     picture = cv2.addWeighted(picture, 0.75, tinted, 0.25, 0)
     for ring, colour in zip(points[::-1], colours[::-1], strict=True):
-        cv2.polylines(picture, [ring], True, colour, unit, cv2.LINE_AA, SUBPIXEL_BITS)
-    if len(found) > MAX_LABELS:
+        cv2.polylines(picture, [ring], True, colour, unit * (1 + has_labels), cv2.LINE_AA, SUBPIXEL_BITS)
+    if not has_labels:
         return picture
     canvas = Image.fromarray(picture)
-    pen, font = ImageDraw.Draw(canvas), _font(11 * unit)
-    for polygon, index, score, colour in zip(polygons, found.classes, found.scores, colours, strict=True):
+    pen, font = ImageDraw.Draw(canvas), _font(13 * unit)
+    for polygon, index, score in zip(polygons, found.classes, found.scores, strict=True):
         text = " ".join(f"{class_names[index][:40] * (len(class_names) > 1)} {score:.2f}".split())
         x, y = polygon[polygon[:, 1].argmin()]
         half = pen.textlength(text, font) / 2
-        place = (max(min(x, canvas.width - half), half), max(y - 2 * unit, 13 * unit))
-        pen.text(place, text, colour, font, "md", stroke_width=unit, stroke_fill="black")
+        place = (max(min(x, canvas.width - half), half), max(y - 2 * unit, 16 * unit))
+        pen.text(place, text, "white", font, "md", stroke_width=unit, stroke_fill="black")
     return np.asarray(canvas)
