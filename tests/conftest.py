@@ -107,6 +107,6 @@ def trained_run(scenes, tmp_path_factory):
 
     run = tmp_path_factory.mktemp("trained") / "run"
     words = ["train", scenes / "train.json", "--val", scenes / "val.json", "-o", run, "--config", "demo"]
-    settings = ["--seed", 0, "SOLVER.MAX_ITER", 300, "SOLVER.WARMUP_ITERS", 20, "DATALOADER.NUM_WORKERS", 0]
+    settings = ["--seed", 0, "SOLVER.MAX_ITER", 700, "SOLVER.WARMUP_ITERS", 20, "DATALOADER.NUM_WORKERS", 0]
     assert main([str(word) for word in words + settings]) == 0
     return run
