@@ -11,7 +11,11 @@ def add_eigencontour_config(cfg: Any) -> None:
     # Not at the top: importing detectron2 may run `autoload`, which needs this function to exist.
     import torch
     from detectron2.config import CfgNode
+    from detectron2.utils.file_io import PathManager
+    from iopath.common.file_io import g_pathmgr
 
+    for manager in (PathManager, g_pathmgr):
+        manager.set_logging(False)  # iopath's telemetry only prints a traceback
     for component in COMPONENTS:
         import_module(f"eigencontour_d2.modeling.{component}")
     import_module("eigencontour_d2.data.builtin").register_builtin_datasets()

@@ -14,11 +14,13 @@ PARTS = {
     "head": "parts",
     "mapper": "parts",
     "growth": "growth",
+    "interfaces": "interfaces",
     "scenes": "training",
     "train": "training",
     "descriptors": "training",
     "predict": "inference",
 }
+CONFIGS = ["default", "fast", "mask_rcnn", "eigen_rcnn", "yolo11n-seg"]
 
 
 def main() -> None:
@@ -27,8 +29,8 @@ def main() -> None:
     parser.add_argument("--data", type=Path, default=os.environ.get("DETECTRON2_DATASETS", "datasets"))
     parser.add_argument("--runs", type=Path, default="output/benchmark", help="finished runs here are reused")
     parser.add_argument("--datasets", nargs="+", default=["nuclei", "people"])
-    parser.add_argument("--configs", nargs="+", default=["default", "fast", "mask_rcnn", "eigen_rcnn"])
-    parser.add_argument("--seeds", nargs="+", type=int, default=[0])
+    parser.add_argument("--configs", nargs="+", default=CONFIGS)
+    parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--minutes", type=float, default=5.0)
     args = parser.parse_args()
     if unknown := set(args.parts) - set(PARTS):

@@ -13,7 +13,6 @@ from detectron2.engine import launch
 from detectron2.evaluation import verify_results
 from detectron2.utils import comm
 from detectron2.utils.env import seed_all_rng
-from detectron2.utils.file_io import PathManager
 
 from eigencontour_d2.engine.checkpoints import last_checkpoint, read_checkpoint
 from eigencontour_d2.engine.models import trained_model
@@ -35,7 +34,6 @@ def start_logging(folder: Path, verbose: bool) -> None:
         if not verbose:
             terminal.addFilter(logging.Filter("eigencontour_d2"))
         handlers = [file, terminal]
-    PathManager.set_logging(False)  # iopath's telemetry only prints a traceback
     for logger in map(logging.getLogger, LOGGERS):
         logger.handlers, logger.propagate = list(handlers), False
         logger.setLevel(logging.INFO)

@@ -5,7 +5,18 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
+
+from eigencontour_d2.readers.coco import read_coco
+from eigencontour_d2.readers.image_files import locate_images
+from eigencontour_d2.readers.records import CocoDataset
+
+
+def located(path: Path) -> CocoDataset:
+    dataset = read_coco(path)
+    locate_images(dataset, decode=False)
+    return dataset
 
 
 def best_times(*jobs: Callable[[], Any], rounds: int = 3) -> list[float]:

@@ -1,0 +1,115 @@
+"""Ultralytics YOLO11n-seg as a peer. It starts from random weights, so that nothing is downloaded."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+
+from benchmarks import located
+from eigencontour_d2 import evaluate, get_config
+from eigencontour_d2.engine.derived import derive_from_data
+from eigencontour_d2.files import write_json, write_text
+from eigencontour_d2.readers.records import CocoDataset
+from eigencontour_d2.runtime.predictions import Predictions
+from eigencontour_d2.shapes.polygons import mask_polygons
+from eigencontour_d2.shapes.rle import bitmap_to_rle
+
+NAME = "yolo11n-seg"
+BATCH = 4  # as in our configs
+
+
+@contextmanager
+def _ultralytics(run: Path) -> Iterator[Any]:
+    """Its `YOLO` class. It lowers torch's and OpenCV's thread counts, which other models must not inherit."""
+    settings = run.absolute() / "settings"
+    (settings / "Ultralytics").mkdir(parents=True, exist_ok=True)
+    (settings / "Ultralytics/Arial.ttf").touch()  # or it would download one
+    environment, threads = dict(os.environ), (torch.get_num_threads(), cv2.getNumThreads())
+    os.environ.update(
+        YOLO_OFFLINE="1", YOLO_AUTOINSTALL="false", YOLO_VERBOSE="false", YOLO_CONFIG_DIR=str(settings)
+    )
+    from ultralytics import YOLO
+
+    try:
+        yield YOLO
+    finally:
+        os.environ.clear()
+        os.environ.update(environment)
+        torch.set_num_threads(threads[0])
+        cv2.setNumThreads(threads[1])
+
+
+def _write_labels(dataset: CocoDataset, folder: Path) -> Path:
+    """The data set in YOLO's layout, with one polygon an object. It returns the file that describes it."""
+    (folder / "images").mkdir(parents=True, exist_ok=True)
+    polygons = mask_polygons(dataset.outlines) / dataset.frame_sizes()[:, None]
+    for index, image in enumerate(dataset.images):
+        link = folder / "images" / f"{index}{image.path.suffix}"
+        link.unlink(missing_ok=True)
+        link.symlink_to(image.path.absolute())
+        rows = np.flatnonzero(dataset.usable & (dataset.image_index == index))
+        lines = (" ".join(map(str, [dataset.class_index[row], *polygons[row].ravel()])) for row in rows)
+        write_text(folder / f"labels/{index}.txt", "\n".join(lines))
+    write_text(folder / "one.txt", str(link))  # it always validates at the end, which we do ourselves
+    layout = {"path": str(folder), "train": "images", "val": "one.txt", "names": dataset.class_names}
+    write_json(folder / "data.yaml", layout)
+    return folder / "data.yaml"
+
+
+def _predictions(model: Any, path: Path, **options: Any) -> Predictions:
+    (found,) = model.predict(path, retina_masks=True, **options)
+    boxes = found.boxes.numpy()
+    masks = list(map(bitmap_to_rle, found.masks.data.numpy() if found.masks else []))
+    return Predictions(*found.orig_shape, boxes.xyxy, boxes.conf, boxes.cls.astype(int), masks=masks)
+
+
+def train(data: Path, run: Path, minutes: float, seed: int) -> None:
+    """Leaves `weights/last.pt` and `scores.json` in `run`."""
+    run, dataset, val = run.absolute(), located(data / "train.json"), located(data / "val.json")
+    cfg, cores = get_config("default"), torch.get_num_threads()
+    derive_from_data(cfg, dataset)
+    size = cfg.INPUT.MIN_SIZE_TEST
+    with _ultralytics(run) as yolo:
+        model = yolo(f"{NAME}.yaml")
+        model.add_callback("on_train_start", lambda _: torch.set_num_threads(cores))
+        model.train(
+            data=_write_labels(dataset, run / "data"),
+            time=minutes / 60,
+            imgsz=size,
+            batch=BATCH,
+            nbs=BATCH,  # or it would step once in 64 images, which is too seldom for minutes
+            amp=False,
+            pretrained=False,
+            val=False,
+            plots=False,
+            cache="ram",
+            device="cpu",
+            seed=seed,
+            project=run.parent,
+            name=run.name,
+            exist_ok=True,
+        )
+        ids, results = [category.id for category in val.categories], []
+        for image in val.images:
+            found = _predictions(model, image.path, imgsz=size, conf=0.01, max_det=100)
+            results += found.to_coco(image.id, ids)
+    write_json(run / "results.json", results)
+    write_json(run / "scores.json", evaluate(data / "val.json", run / "results.json"))
+
+
+def onnx_job(run: Path, sizes: dict[Path, list[int]], counts: dict[Path, int]) -> Callable[[Path], Any]:
+    """From a file to RLE on ONNX Runtime, at each file's given input size and count of detections."""
+    with _ultralytics(run) as yolo:
+        exported = yolo(run / "weights/last.pt").export(format="onnx", dynamic=True, simplify=False)
+        model = yolo(exported, task="segment")
+
+        def job(path: Path) -> Any:
+            return _predictions(model, path, imgsz=sizes[path], conf=1e-3, max_det=max(counts[path], 1)).masks
+
+        job(next(iter(sizes)))  # the first call sets the model up
+    return job
