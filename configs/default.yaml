@@ -9,6 +9,10 @@ MODEL:
     CHANNELS: [32, 64, 64, 64]
     CONVS: 2
   YOLO:
+    ONE_TOWER: True
     CANDIDATE_THRESH: 0.1
   ROI_HEADS:
     NUM_CLASSES: 0  # from the data
+SOLVER:
+  ADAMW:
+    MUON_FACTOR: 0.3

@@ -45,6 +45,7 @@ def add_eigencontour_config(cfg: Any) -> None:
     detector = cfg.MODEL.YOLO = CfgNode()
     detector.HEAD = "PointHead"  # anchor-free; "AnchorHead" is YOLOv3's
     detector.IN_FEATURES = ["p3", "p4", "p5"]
+    detector.ONE_TOWER = False  # whether PointHead's classes and shapes share their hidden layer
     detector.RAY_FEATURE = "p2"
     detector.ANCHORS_PER_LEVEL = 3
     detector.SCORE_THRESH_TEST = 0.05
@@ -59,6 +60,8 @@ def add_eigencontour_config(cfg: Any) -> None:
     cfg.MODEL.TIMM.NAME = "resnet18.a1_in1k"
     cfg.MODEL.TIMM.PRETRAINED = True  # nothing is downloaded when MODEL.WEIGHTS is set
     cfg.MODEL.TIMM.FREEZE_DEPTHWISE = False  # their gradients take a quarter of a step on a CPU
+    cfg.MODEL.TIMM.FREEZE_NORMS = False  # keep the pretrained batch statistics; small batches spoil them
+    cfg.MODEL.TIMM.MAX_STRIDE = 0  # above 0, coarser stages are left out
     neck = cfg.MODEL.YOLO_NECK = CfgNode()
     neck.IN_FEATURES = ["res3", "res4", "res5"]
     neck.CHANNELS = [128, 256, 512]
@@ -67,6 +70,7 @@ def add_eigencontour_config(cfg: Any) -> None:
     # The keys below act in this plugin's trainer; detectron2's own script passes over them.
     cfg.DATASETS.IMAGE_ROOT = ""  # for data sets named by a .json path; by default beside the file
     cfg.INPUT.FROM_DATA = False  # derive the sizes, flips and detection limit that are left as shipped
+    cfg.INPUT.SIZE_FACTOR = 1.0  # on the derived input size
     cfg.INPUT.WINDOW = 0  # the side of the square that training cuts from a scaled image; 0 for none
     cfg.INPUT.NATIVE_SIZE = 0  # the training images' usual short side, which `predict --tile` uses
     cfg.INPUT.COLOUR_JITTER = 0.0
@@ -77,6 +81,7 @@ def add_eigencontour_config(cfg: Any) -> None:
     cfg.SOLVER.ADAMW.ENABLED = False
     cfg.SOLVER.ADAMW.LR_FACTOR = 0.1  # times BASE_LR, which stays right for detectron2's SGD
     cfg.SOLVER.ADAMW.PRETRAINED_FACTOR = 1.0  # times that again, for a pretrained timm network
+    cfg.SOLVER.ADAMW.MUON_FACTOR = 0.0  # above 0, new hidden layers take orthogonalised steps of this size
     cfg.SOLVER.ADAMW.WEIGHT_DECAY = 0.05
     cfg.SOLVER.CHECKPOINTS_KEPT = 0  # beside the final one; 0 keeps all
     cfg.TEST.MAX_DETS = 100  # scored for each image and class; 100 is COCO's rule

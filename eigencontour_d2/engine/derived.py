@@ -10,8 +10,11 @@ import numpy as np
 from detectron2.config import CfgNode
 
 from eigencontour_d2.model_zoo import get_config, override
+from eigencontour_d2.modeling.layout import drop_coarsest_level, has_default_levels
 from eigencontour_d2.parallel import core_count
 from eigencontour_d2.readers.records import CocoDataset
+from eigencontour_d2.shapes.code import rule_named
+from eigencontour_d2.shapes.fitting import contour_iou
 
 SMALL_OBJECT_PIXELS = 16  # what a small object (the lower quartile) should measure at the network's input
 USUAL_SHORT_SIDE = 320  # images are not shrunk below this, however large their objects
@@ -20,8 +23,15 @@ MAX_ENLARGEMENT = 1.5
 SCALE_JITTER = 1.3
 WINDOW_SIDES = (192, 512)
 MAX_WINDOW_SHARE = 0.8  # of the short side
+# Longest sides, in pixels at the network's input.
+STRIDE_16_REACH = 128  # for all but the largest hundredth of the objects
+COARSE_GRID_REACH = 48  # for three quarters of them; samples then lie at most a feature cell apart
+COARSE_GRID = (24, 8)
+COARSE_GRID_IOU = 0.93  # what its rays must keep of the outlines, so that thin or frilled ones get more
+MAX_TRIAL_SHAPES = 2000
 WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-TEST_KEYS = ("INPUT.MIN_SIZE_TEST", "INPUT.MAX_SIZE_TEST", "TEST.DETECTIONS_PER_IMAGE")
+RAY_GRID_KEYS = ("MODEL.CONTOURS.RAY_STEP.RAYS", "MODEL.CONTOURS.RAY_STEP.SAMPLES")
+TEST_KEYS = ("INPUT.MIN_SIZE_TEST", "INPUT.MAX_SIZE_TEST", "TEST.DETECTIONS_PER_IMAGE", *RAY_GRID_KEYS)
 logger = logging.getLogger(__name__)
 
 
@@ -31,9 +41,10 @@ def value_of(cfg: CfgNode, key: str) -> Any:
 
 def fill_unset(cfg: CfgNode, values: dict[str, Any]) -> None:
     """Set the keys that are still as shipped. What a user has changed stands."""
-    shipped = get_config("Base-Data")
-    values = {key: value for key, value in values.items() if value_of(cfg, key) == value_of(shipped, key)}
-    override(cfg, [item for pair in values.items() for item in pair])
+    shipped = [get_config(name) for name in ("default", "fast")]
+    for key, value in values.items():
+        if any(value_of(cfg, key) == value_of(each, key) for each in shipped):
+            override(cfg, [key, value])
 
 
 def _rounded(size: float) -> int:
@@ -45,8 +56,17 @@ def is_sided(class_name: str) -> bool:
     return any(word.lower() in ("left", "right") for word in WORD.findall(class_name))
 
 
-def derive_from_data(cfg: CfgNode, dataset: CocoDataset) -> None:
-    """Fill in the input sizes, flips and detection limit, if INPUT.FROM_DATA asks for that."""
+def _suits_coarse_grid(dataset: CocoDataset, lengths: np.ndarray) -> bool:
+    if np.quantile(lengths, 0.75) > COARSE_GRID_REACH:
+        return False
+    rays, trial = COARSE_GRID[0], np.flatnonzero(dataset.usable)[:: 1 + len(lengths) // MAX_TRIAL_SHAPES]
+    radii = rule_named("default").profiles(dataset.outlines[trial], 6 * rays).radii
+    coarse = [np.interp(np.arange(6 * rays) / 6, np.arange(rays), row[::6], period=rays) for row in radii]
+    return bool(contour_iou(np.array(coarse), radii).mean() >= COARSE_GRID_IOU)
+
+
+def derive_from_data(cfg: CfgNode, dataset: CocoDataset, choose_levels: bool = True) -> None:
+    """Fill in the sizes, levels, flips and detection limit, if INPUT.FROM_DATA asks for that."""
     boxes, frames = dataset.outlines.boxes()[dataset.usable], dataset.frame_sizes()[dataset.usable]
     short_sides = frames.min(axis=1)
     cfg.INPUT.NATIVE_SIZE = int(np.median(short_sides))
@@ -56,7 +76,7 @@ def derive_from_data(cfg: CfgNode, dataset: CocoDataset) -> None:
     wanted = SMALL_OBJECT_PIXELS / np.quantile(np.sqrt(sizes.prod(axis=1)), 0.25)
     native = cfg.INPUT.NATIVE_SIZE
     short = np.clip(np.clip(wanted, min(native, USUAL_SHORT_SIDE), MAX_ENLARGEMENT * native), *SHORT_SIDES)
-    fill_unset(cfg, {"INPUT.MIN_SIZE_TEST": _rounded(short)})
+    fill_unset(cfg, {"INPUT.MIN_SIZE_TEST": _rounded(cfg.INPUT.SIZE_FACTOR * short)})
     short = cfg.INPUT.MIN_SIZE_TEST or native
     long = _rounded(short * max(np.quantile(frames.max(axis=1) / short_sides, 0.9), 1.5))
     # Room for nearly all objects, with some of their surroundings.
@@ -75,6 +95,12 @@ def derive_from_data(cfg: CfgNode, dataset: CocoDataset) -> None:
     }
     if cfg.MODEL.DEVICE == "cpu" and core_count() <= 4:  # workers would only take cores from the network
         values["DATALOADER.NUM_WORKERS"] = 0
+    lengths = short * sizes.max(axis=1)
+    if _suits_coarse_grid(dataset, lengths):
+        values.update(zip(RAY_GRID_KEYS, COARSE_GRID, strict=True))
+    may_drop_level = choose_levels and has_default_levels(cfg) and not cfg.MODEL.TIMM.MAX_STRIDE
+    if may_drop_level and np.quantile(lengths, 0.99) <= STRIDE_16_REACH:
+        drop_coarsest_level(cfg)
     fill_unset(cfg, values)
     cfg.INPUT.FROM_DATA = False
     logger.info(

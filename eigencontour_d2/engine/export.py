@@ -5,10 +5,12 @@ import json
 import warnings
 from typing import Any
 
+import onnx
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from eigencontour_d2.engine.onnx_graph import antialias_input, keep_blocked_layout
 from eigencontour_d2.engine.predictor import Predictor
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike, replacing
@@ -55,8 +57,6 @@ class WholePipeline(nn.Module):
 
 
 def export_onnx(run: PathLike, path: PathLike, min_score: float = 0.05) -> None:
-    import onnx
-
     predictor = Predictor(run, min_score, device="cpu")
     if not isinstance(predictor.model, EigenContourDetector):
         raise InputError(
@@ -85,9 +85,8 @@ def export_onnx(run: PathLike, path: PathLike, min_score: float = 0.05) -> None:
                 f"{run}: its backbone cannot be exported: {str(error).splitlines()[0]}"
             ) from None
     model = onnx.load_from_string(traced.getvalue())
-    # The exporter cannot ask for it, and a large photo shrunk without it is noise.
-    resize = next(node for node in model.graph.node if node.op_type == "Resize")
-    resize.attribute.append(onnx.helper.make_attribute("antialias", 1))
+    antialias_input(model.graph)
+    keep_blocked_layout(model.graph)
     settings = {
         "version": FORMAT_VERSION,
         "categories": predictor.categories,

@@ -10,6 +10,8 @@ from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
+# Not their other subclasses, which may do more. The last is timm's, and holds an activation.
+FOLDABLE = ("Conv2d", "Float32Conv", "BatchNorm2d", "BatchNormAct2d")
 
 
 @cache
@@ -39,7 +41,7 @@ def keep_freed_memory() -> None:
 
 @torch.no_grad()
 def fold_batch_norms(backbone: nn.Module, device: str) -> None:
-    """For inference: merge each plain batch norm into the convolution whose output it takes.
+    """For inference: merge each batch norm into the convolution whose output it takes.
 
     Model families arrange their layers freely, so the pairs are found by running the network once.
     """
@@ -53,7 +55,7 @@ def fold_batch_norms(backbone: nn.Module, device: str) -> None:
         elif id(inputs[0]) in producers:
             pairs[module] = producers[id(inputs[0])][1]
 
-    watched = (module for module in backbone.modules() if type(module) in (nn.Conv2d, nn.BatchNorm2d))
+    watched = (module for module in backbone.modules() if type(module).__name__ in FOLDABLE)
     handles = [module.register_forward_hook(note) for module in watched]
     backbone(torch.zeros(1, 3, 64, 64, device=device))
     for handle in handles:
@@ -65,4 +67,4 @@ def fold_batch_norms(backbone: nn.Module, device: str) -> None:
             if isinstance(norm, nn.BatchNorm2d) and index and pairs.get(norm) is children[index - 1]:
                 fused = fuse_conv_bn_eval(pairs[norm], norm)
                 pairs[norm].weight, pairs[norm].bias = fused.weight, fused.bias
-                setattr(parent, name, nn.Identity())
+                setattr(parent, name, getattr(norm, "act", nn.Identity()))

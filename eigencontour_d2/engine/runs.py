@@ -12,8 +12,13 @@ from eigencontour_d2.engine.derived import TEST_KEYS, derive_from_data, fill_uns
 from eigencontour_d2.engine.models import set_class_count, stored_config, thawed
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike
+from eigencontour_d2.model_zoo import override
+from eigencontour_d2.modeling.layout import follow_weights
 from eigencontour_d2.readers.fields import shown
 from eigencontour_d2.readers.records import Category
+
+# They decide which weights the optimizer's state is for, so a resumed run keeps its own.
+OPTIMIZER_KEYS = ("SOLVER.ADAMW.MUON_FACTOR", "MODEL.BACKBONE.FREEZE_AT", "MODEL.TIMM.FREEZE_NORMS")
 
 
 def refuse_used_folder(folder: PathLike, resume: bool) -> None:
@@ -30,9 +35,19 @@ def training_categories(cfg: CfgNode) -> list[Category]:
     return TrainingShapes(cfg.DATASETS.TRAIN).categories()
 
 
-def training_config(cfg: CfgNode, resume: bool, resumed: Checkpoint | None) -> CfgNode:
-    """A copy with the class count and sizes worked out. All the data has been read and checked."""
-    refuse_used_folder(cfg.OUTPUT_DIR, resume)
+def follow_checkpoint(cfg: CfgNode, checkpoint: Checkpoint) -> None:
+    """Fill in what was worked out when the checkpoint was trained."""
+    follow_weights(cfg, checkpoint.content["model"])
+    if cfg.INPUT.FROM_DATA and checkpoint.config:
+        trained = stored_config(checkpoint)
+        fill_unset(cfg, {key: value_of(trained, key) for key in TEST_KEYS})
+
+
+def training_config(cfg: CfgNode, start: Checkpoint | None, resumed: Checkpoint | None) -> CfgNode:
+    """A copy with the class count and sizes worked out. All the data has been read and checked.
+
+    `start` holds the first weights. It is `resumed` too, if the run goes on.
+    """
     cfg, solver = thawed(cfg), cfg.SOLVER
     if (
         min(solver.MAX_ITER, solver.IMS_PER_BATCH) < 1
@@ -52,7 +67,12 @@ def training_config(cfg: CfgNode, resume: bool, resumed: Checkpoint | None) -> C
             "classes, give it as the starting weights, with a new output folder"
         )
     set_class_count(cfg, len(names))
-    derive_from_data(cfg, max(map(get_dataset, cfg.DATASETS.TRAIN), key=len))
+    if start:
+        follow_weights(cfg, start.content["model"])
+    if resumed and resumed.config:
+        trained = stored_config(resumed)
+        override(cfg, [item for key in OPTIMIZER_KEYS for item in (key, value_of(trained, key))])
+    derive_from_data(cfg, max(map(get_dataset, cfg.DATASETS.TRAIN), key=len), choose_levels=not start)
     cfg.freeze()
     return cfg
 
@@ -68,7 +88,5 @@ def evaluation_config(cfg: CfgNode, checkpoint: Checkpoint) -> CfgNode:
             dataset.category_ids_of([name for _, name in checkpoint.categories])
         else:  # stock weights know only their count of classes, which loading them checks
             set_class_count(cfg, len(dataset.categories))
-    if cfg.INPUT.FROM_DATA and checkpoint.config:
-        trained = stored_config(checkpoint)
-        fill_unset(cfg, {key: value_of(trained, key) for key in TEST_KEYS})
+    follow_checkpoint(cfg, checkpoint)
     return cfg

@@ -3,7 +3,7 @@
 import sys
 import warnings
 import weakref
-from collections import OrderedDict, defaultdict
+from collections import OrderedDict
 from pathlib import Path
 from typing import Any
 
@@ -35,11 +35,11 @@ from eigencontour_d2.engine.checkpoints import (
 from eigencontour_d2.engine.hardware import keep_freed_memory, mixed_precision
 from eigencontour_d2.engine.hooks import Checkpoints, ProgressBar, Schedule
 from eigencontour_d2.engine.models import model_categories, new_model, parts_of, thawed
-from eigencontour_d2.engine.runs import training_categories, training_config
+from eigencontour_d2.engine.optimizer import build_adamw
+from eigencontour_d2.engine.runs import refuse_used_folder, training_categories, training_config
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.evaluation.contour_evaluator import ContourEvaluator
 from eigencontour_d2.files import safe_name, write_text
-from eigencontour_d2.modeling.backbones.timm_backbone import TimmBackbone
 from eigencontour_d2.modeling.class_list import ClassList
 from eigencontour_d2.modeling.coder import ContourCoder
 from eigencontour_d2.modeling.dense_head import DenseHead
@@ -57,12 +57,14 @@ class ContourTrainer(TrainerBase):
 
     def __init__(self, cfg: CfgNode, resume: bool = False) -> None:
         super().__init__()
+        refuse_used_folder(cfg.OUTPUT_DIR, resume)
         last = last_checkpoint(cfg.OUTPUT_DIR) if resume else None
         resumed = read_checkpoint(last) if last else None
-        cfg = DefaultTrainer.auto_scale_workers(training_config(cfg, resume, resumed), comm.get_world_size())
+        start = resumed or (read_checkpoint(cfg.MODEL.WEIGHTS) if cfg.MODEL.WEIGHTS else None)
+        cfg = DefaultTrainer.auto_scale_workers(training_config(cfg, start, resumed), comm.get_world_size())
         self.cfg = cfg
         keep_freed_memory()
-        self.model = self._prepared_model(resumed)
+        self.model = self._prepared_model(start, bool(resumed))
         self.optimizer = self.build_optimizer(cfg, self.model)
         on_gpu = torch.device(cfg.MODEL.DEVICE).type == "cuda"
         self.scaler = torch.amp.GradScaler("cuda", enabled=cfg.SOLVER.AMP.ENABLED and on_gpu)
@@ -86,16 +88,15 @@ class ContourTrainer(TrainerBase):
             devices = [torch.cuda.current_device()] if on_gpu else None
             self.wrapped_model = DistributedDataParallel(self.model, devices, broadcast_buffers=False)
 
-    def _prepared_model(self, resumed: Checkpoint | None) -> nn.Module:
+    def _prepared_model(self, checkpoint: Checkpoint | None, resumed: bool) -> nn.Module:
         cfg = self.cfg
-        checkpoint = resumed or (read_checkpoint(cfg.MODEL.WEIGHTS) if cfg.MODEL.WEIGHTS else None)
         with_weights = thawed(cfg)
         with_weights.MODEL.WEIGHTS = (
             checkpoint.path if checkpoint else ""
         )  # so that nothing is downloaded in vain
         model = new_model(with_weights)
         if checkpoint:
-            ContourCheckpointer(model, cfg).load_weights(checkpoint, whole=bool(resumed))
+            ContourCheckpointer(model, cfg).load_weights(checkpoint, whole=resumed)
         coders = parts_of(model, ContourCoder)
         for coder in coders if resumed else []:
             coder.check_for_inference()  # refuses a changed shape code, which would otherwise be fitted anew
@@ -107,21 +108,7 @@ class ContourTrainer(TrainerBase):
 
     @classmethod
     def build_optimizer(cls, cfg: CfgNode, model: nn.Module) -> torch.optim.Optimizer:
-        adamw = cfg.SOLVER.ADAMW
-        if not adamw.ENABLED:
-            return build_optimizer(cfg, model)
-        networks = parts_of(model, TimmBackbone) if cfg.MODEL.TIMM.PRETRAINED else []
-        pretrained = {parameter for network in networks for parameter in network.parameters()}
-        groups = defaultdict(list)
-        for parameter in model.parameters():
-            factor = adamw.LR_FACTOR * (adamw.PRETRAINED_FACTOR if parameter in pretrained else 1)
-            if parameter.requires_grad:
-                groups[cfg.SOLVER.BASE_LR * factor, parameter.ndim > 1].append(parameter)
-        settings = [
-            {"params": members, "lr": rate, "weight_decay": adamw.WEIGHT_DECAY * decays}
-            for (rate, decays), members in sorted(groups.items(), reverse=True)
-        ]
-        return torch.optim.AdamW(settings, betas=(0.9, 0.99), fused=True)
+        return (build_adamw if cfg.SOLVER.ADAMW.ENABLED else build_optimizer)(cfg, model)
 
     @classmethod
     def build_train_loader(cls, cfg: CfgNode, model: nn.Module) -> Any:

@@ -1,6 +1,7 @@
 """The one-stage eigencontour detector."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -54,11 +55,8 @@ class EigenContourDetector(nn.Module):
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
+        cfg = _completed(cfg)
         yolo = cfg.MODEL.YOLO
-        if cfg.MODEL.ROI_HEADS.NUM_CLASSES <= 0:
-            cfg = cfg.clone()
-            cfg.defrost()
-            cfg.MODEL.ROI_HEADS.NUM_CLASSES = _class_count(cfg)
         if yolo.HEAD not in HEADS:
             raise InputError(f"MODEL.YOLO.HEAD is {yolo.HEAD!r}; choose from {', '.join(HEADS)}")
         backbone = build_backbone(cfg)
@@ -169,15 +167,24 @@ class EigenContourDetector(nn.Module):
         return rows[kept], classes[kept], scores[kept]
 
 
-def _class_count(cfg: CfgNode) -> int:
-    """From the data if the config names any that is here, or else from the weights."""
+def _completed(cfg: CfgNode) -> CfgNode:
+    """A copy with what the plugin's trainer would have taken from the data and the weights."""
     from eigencontour_d2.engine.checkpoints import read_checkpoint
+    from eigencontour_d2.engine.models import thawed
+    from eigencontour_d2.engine.runs import follow_checkpoint
 
+    cfg, weights = thawed(cfg), cfg.MODEL.WEIGHTS
+    if cfg.INPUT.FROM_DATA and weights.endswith(".pth") and Path(weights).is_file():
+        follow_checkpoint(cfg, read_checkpoint(weights))
+    if cfg.MODEL.ROI_HEADS.NUM_CLASSES > 0:
+        return cfg
     shapes = TrainingShapes.from_config(cfg)
     if shapes.are_registered():
-        return len(shapes.categories())
-    if cfg.MODEL.WEIGHTS and (categories := read_checkpoint(cfg.MODEL.WEIGHTS).categories):
-        return len(categories)
-    raise InputError(
-        "the class count is unknown; set DATASETS.TRAIN to a registered data set, or MODEL.WEIGHTS"
-    )
+        cfg.MODEL.ROI_HEADS.NUM_CLASSES = len(shapes.categories())
+    elif weights and (categories := read_checkpoint(weights).categories):
+        cfg.MODEL.ROI_HEADS.NUM_CLASSES = len(categories)
+    else:
+        raise InputError(
+            "the class count is unknown; set DATASETS.TRAIN to a registered data set, or MODEL.WEIGHTS"
+        )
+    return cfg

@@ -1,6 +1,17 @@
 """Building blocks."""
 
+import torch
 from torch import nn
+
+
+class Float32Conv(nn.Conv2d):
+    """On a CPU, a strided depthwise convolution's backward pass is several times slower in bfloat16."""
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        if not torch.is_autocast_enabled("cpu"):
+            return super().forward(input)
+        with torch.autocast("cpu", enabled=False):
+            return super().forward(input.float()).to(input.dtype)
 
 
 def conv_block(in_channels: int, out_channels: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:

@@ -57,43 +57,52 @@ def assign(points: Tensor, boxes: Tensor, scores: Tensor, true_boxes: Tensor, cl
     return Positives(cells, objects, fitness / best_fitness * best_iou.clamp(min=0.2))
 
 
+def _towers(channels: int, levels: int) -> nn.ModuleList:
+    """The levels share a convolution, and each keeps a batch norm of its own."""
+    towers = nn.ModuleList(nn.Sequential(conv_block(channels, channels)) for _ in range(levels))
+    for tower in towers:
+        tower.get_submodule("0.0").weight = towers.get_parameter("0.0.0.weight")
+    return towers
+
+
 class PointHead(DenseHead):
     @configurable
-    def __init__(self, *, input_shapes: Sequence[ShapeSpec], num_classes: int, contour_size: int) -> None:
+    def __init__(
+        self,
+        *,
+        input_shapes: Sequence[ShapeSpec],
+        num_classes: int,
+        contour_size: int,
+        one_tower: bool = False,
+    ) -> None:
+        """With `one_tower`, the classes are read from the same hidden layer as the shapes."""
         super().__init__()
         channels = input_shapes[0].channels
         if any(shape.channels != channels for shape in input_shapes):
             raise InputError("PointHead shares its weights over levels, so they need the same channel count")
         self.strides = [shape.stride for shape in input_shapes]
-        self.class_towers, self.shape_towers = (
-            nn.ModuleList(nn.Sequential(conv_block(channels, channels)) for _ in input_shapes)
-            for _ in range(2)
-        )
-        for towers in (self.class_towers, self.shape_towers):  # each level keeps a batch norm of its own
-            first = towers.get_submodule("0.0.0")
-            for tower in towers:
-                tower.get_submodule("0.0").weight = first.weight
+        self.class_towers = None if one_tower else _towers(channels, len(input_shapes))
+        self.shape_towers = _towers(channels, len(input_shapes))
         self.classify = output_conv(channels, num_classes)
         self.regress = output_conv(channels, 4 + contour_size)
         nn.init.constant_(self.classify.get_parameter("bias"), PRIOR_LOGIT)
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
-        return {"num_classes": cfg.MODEL.ROI_HEADS.NUM_CLASSES}
+        return {"num_classes": cfg.MODEL.ROI_HEADS.NUM_CLASSES, "one_tower": cfg.MODEL.YOLO.ONE_TOWER}
 
     def forward(self, features: Sequence[Tensor]) -> Candidates:
         points = torch.cat(
             [cell_points(maps, stride) for maps, stride in zip(features, self.strides, strict=True)]
         )
+        for_classes = for_shapes = [
+            tower(maps) for tower, maps in zip(self.shape_towers, features, strict=True)
+        ]
+        if self.class_towers:
+            for_classes = [tower(maps) for tower, maps in zip(self.class_towers, features, strict=True)]
         logits, outputs = (
-            torch.cat(
-                [
-                    as_rows(last(tower(maps)), last.out_channels)
-                    for tower, maps in zip(towers, features, strict=True)
-                ],
-                1,
-            )
-            for towers, last in ((self.class_towers, self.classify), (self.shape_towers, self.regress))
+            torch.cat([as_rows(last(maps), last.out_channels) for maps in hidden], 1)
+            for hidden, last in ((for_classes, self.classify), (for_shapes, self.regress))
         )
         # A side may lie up to half a cell behind the point, so that a cell beside a tiny object can find it.
         sides = (2.5 * outputs[..., :4].clamp(max=6).exp() - 0.5) * points[:, 2:]

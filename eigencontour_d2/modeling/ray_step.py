@@ -13,6 +13,7 @@ from torch.nn import functional as F
 
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.modeling.layers import output_conv
+from eigencontour_d2.modeling.sampling import sample_maps
 from eigencontour_d2.shapes.outlines import Outlines
 from eigencontour_d2.shapes.rays import inside_samples, ray_directions
 
@@ -60,6 +61,7 @@ class RayStep(nn.Module):
     directions: Tensor
     wrapped: Tensor
     distances: Tensor
+    core_weights: Tensor
 
     @configurable
     def __init__(
@@ -95,6 +97,8 @@ class RayStep(nn.Module):
             "wrapped", torch.arange(-sum(DILATIONS), rays + sum(DILATIONS)) % rays, persistent=False
         )
         self.register_buffer("distances", torch.arange(samples) + 0.5, persistent=False)
+        core = (self.wrapped.bincount()[:, None] * (torch.arange(samples) < samples // 3)).flatten()[None]
+        self.register_buffer("core_weights", core / core.sum(), persistent=False)
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
@@ -110,49 +114,39 @@ class RayStep(nn.Module):
         """(K, R) radii at which the rays leave the box, grown about its middle by `margin`."""
         middles = (rays.boxes[:, 2:] + rays.boxes[:, :2]) / 2
         halves = (rays.boxes[:, 2:] - rays.boxes[:, :2]) / 2
-        room = margin * halves[:, None] + (middles - rays.centres)[:, None] * self.directions.sign()
-        return (room.clamp(min=1e-3) / (self.directions.abs() * rays.frames[:, None]).clamp(min=1e-9)).amin(2)
-
-    def _sample(self, maps: Tensor, stride: int, points: Tensor, counts: list[int]) -> Tensor:
-        """(K, R, S, C) values at (K, R, S, 2) points in pixels."""
-        # Sizes as tensors, and no split for one image, so that an exported graph fixes neither.
-        cells = torch.stack([torch.as_tensor(maps.shape[axis]) for axis in (3, 2)]).to(points)
-        grid = (points * (2 / (cells * stride)) - 1).flatten(1, 2)
-        grids = [grid] if len(counts) == 1 else grid.split(counts)
-        values = [
-            F.grid_sample(map_, grid[None], align_corners=False)[0].permute(1, 2, 0)
-            for map_, grid in zip(maps.float().split(1), grids, strict=True)
-        ]
-        return torch.cat(values).unflatten(1, (len(self.wrapped), len(self.distances)))
+        room = margin * halves[..., None] + (middles - rays.centres)[..., None] * self.directions.T.sign()
+        speeds = (self.directions.T.abs() * rays.frames[..., None]).clamp(min=1e-9)
+        return torch.minimum(*(room.clamp(min=1e-3) / speeds).unbind(1))
 
     def _look(self, features: Tensor, images: Tensor | None, rays: Rays) -> tuple[Tensor, Tensor, Tensor]:
         """(K, R, S) inside logits, (K, R) lengths of one sample, and (K,) logits of the contour's IoU."""
-        steps = self._box_exits(rays, BOX_MARGIN) / len(self.distances)
-        strides = (steps[..., None] * self.directions * rays.frames[:, None])[:, self.wrapped]
-        points = rays.centres[:, None, None] + strides[:, :, None] * self.distances[:, None]
+        grid = (len(self.directions), len(self.distances))
+        steps = self._box_exits(rays, BOX_MARGIN) / grid[1]
+        # x and y are not the last axis, because broadcasting over an axis of two is slow.
+        strides = steps[:, None] * self.directions.T * rays.frames[..., None]
+        points = rays.centres[..., None] + (strides[..., None] * self.distances).flatten(2)
         in_contour, in_box = (
-            (radii / steps)[:, self.wrapped, None] - self.distances
-            for radii in (rays.radii, self._box_exits(rays, 1.0))
+            (radii / steps)[..., None] - self.distances for radii in (rays.radii, self._box_exits(rays, 1.0))
         )
-        spacing = (strides.norm(dim=2, keepdim=True) + 0.1).log().expand_as(in_box)
-        distance = (self.distances / len(self.distances)).expand_as(in_box)
-        hints = torch.stack([(in_contour / 3).tanh(), (in_box / 2).tanh(), spacing, distance], dim=3)
+        spacing = (strides.square().sum(dim=1).sqrt() + 0.1).log()
+        planes = [(in_contour / 3).tanh(), (in_box / 2).tanh(), spacing[..., None], self.distances / grid[1]]
+        hints = torch.stack([plane.expand_as(in_box) for plane in planes], dim=1).flatten(2)
         if images is not None:
-            hints = torch.cat([hints, self._sample(images, 1, points, rays.counts)], dim=3)
-        sampled = self._sample(self.narrow(features), self.stride, points, rays.counts)
+            hints = torch.cat([hints, sample_maps(images, points, rays.counts).transpose(1, 2)], dim=1)
+        sampled = sample_maps(self.narrow(features), points / self.stride, rays.counts)
 
         # What the object looks like near its centre tells it from a neighbour of the same class.
-        core = sampled[:, :, : len(self.distances) // 3].mean(dim=(1, 2), keepdim=True)
-        gain, bias = self.context(core).chunk(2, dim=3)
-        hints = self.hints(hints)
-        hidden = torch.addcmul(hints + bias, sampled.to(hints.dtype), 1 + gain).permute(0, 3, 1, 2)
+        gain, bias = self.context(self.core_weights @ sampled).chunk(2, dim=2)
+        hints = F.linear(hints.transpose(1, 2), self.hints.weight)
+        hidden = torch.addcmul(hints + (bias + self.hints.bias.to(bias)), sampled.to(hints.dtype), 1 + gain)
+        hidden = hidden.unflatten(1, grid).index_select(1, self.wrapped).permute(0, 3, 1, 2)
         for conv in self.convs:
             hidden = F.relu(conv(hidden), inplace=True)
-        prior = PRIOR_SLOPE * in_contour[:, sum(DILATIONS) : -sum(DILATIONS)].clamp(-4, 4)
-        logits = OUTPUT_GAIN * self.inside(hidden)[:, 0].float() + prior
-        return logits, steps, self._quality_logits(hidden, logits.detach().sigmoid(), spacing)
+        logits = OUTPUT_GAIN * self.inside(hidden)[:, 0].float() + PRIOR_SLOPE * in_contour.clamp(-4, 4)
+        size = spacing[:, self.wrapped].mean(dim=1, keepdim=True)
+        return logits, steps, self._quality_logits(hidden, logits.detach().sigmoid(), size)
 
-    def _quality_logits(self, hidden: Tensor, inside: Tensor, spacing: Tensor) -> Tensor:
+    def _quality_logits(self, hidden: Tensor, inside: Tensor, size: Tensor) -> Tensor:
         """From the mean features of the object and of all samples, the step's doubt, and the size."""
         cells = hidden.permute(0, 2, 3, 1).flatten(1, 2)
         areas = (inside * self.distances).flatten(1)
@@ -160,7 +154,7 @@ class RayStep(nn.Module):
         pools = torch.stack([in_object, torch.full_like(in_object, 1 / cells.shape[1])], dim=1)
         means = (pools.to(cells.dtype) @ cells).flatten(1)
         doubt = (in_object * (1 - inside.flatten(1))).sum(dim=1, keepdim=True)
-        summary = torch.cat([means, 8 * doubt, spacing.mean(dim=(1, 2))[:, None]], dim=1)
+        summary = torch.cat([means, 8 * doubt, size], dim=1)
         return self.quality(summary)[:, 0].float()
 
     def forward(self, features: Tensor, images: Tensor | None, rays: Rays) -> tuple[Tensor, Tensor]:

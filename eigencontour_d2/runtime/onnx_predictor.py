@@ -4,6 +4,7 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from eigencontour_d2.errors import InputError
@@ -22,6 +23,8 @@ class OnnxPredictor(BasePredictor):
     def __init__(self, path: PathLike, min_score: float = 0.05) -> None:
         import onnxruntime
 
+        # OpenCV's idle threads spin on the cores that ONNX Runtime needs, which halves its speed.
+        cv2.setNumThreads(1)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = core_count()
         content = Path(path).read_bytes()  # as bytes, the model cannot refer to other files

@@ -33,7 +33,9 @@ def _yolo_job(run: Path, ours: OnnxPredictor, paths: list[Path]) -> Job:
     sizes = {}
     for path in paths:
         shape = read_image(path).shape[:2]
-        sizes[path] = [32 * math.ceil(round(side * network_scale(*shape, *ours.sizes)) / 32) for side in shape]
+        sizes[path] = [
+            32 * math.ceil(round(side * network_scale(*shape, *ours.sizes)) / 32) for side in shape
+        ]
     return yolo.onnx_job(run, sizes, {path: len(_rles(ours, path)) for path in paths})
 
 
