@@ -17,7 +17,8 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile serially: numba's own threads would kill forked data-loader workers."""
     import numba  # a third of a second, which programs that only map over threads need not pay
 
-    return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+    # No kernel is passed as a function, and that wrapper would take time to compile.
+    return numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
 
 
 def core_count() -> int:

@@ -4,6 +4,7 @@
 import sys
 from argparse import Namespace
 
+from eigencontour_d2.cli import spare_the_collector
 from eigencontour_d2.errors import exit_status
 
 
@@ -22,6 +23,7 @@ def main(args: Namespace) -> None:
 
 
 def start() -> None:
+    spare_the_collector()
     # Imported here, so that a missing detectron2 gets a plain message.
     from detectron2.engine import default_argument_parser
 

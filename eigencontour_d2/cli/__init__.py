@@ -5,6 +5,8 @@ Heavy imports happen inside `run`, so that `--help` and the torch-free commands 
 """
 
 import argparse
+import atexit
+import gc
 import logging
 import os
 import warnings
@@ -41,6 +43,12 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def spare_the_collector() -> None:
+    """Importing torch makes many lasting objects, and going over them takes a third of a short command."""
+    gc.set_threshold(5000, 100)
+    atexit.register(gc.freeze)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     parser = build_parser()
     # Before Python 3.12.7, argparse leaves over the KEY VALUE pairs that follow options.
@@ -51,6 +59,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     # The libraries' own complaints about an image would come on top of our one message.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     warnings.filterwarnings("ignore", module="PIL")
+    spare_the_collector()
     logger = logging.getLogger("eigencontour_d2")
     logger.handlers, logger.propagate = [logging.StreamHandler()], False
     logger.setLevel(logging.INFO)

@@ -50,9 +50,9 @@ class WholePipeline(nn.Module):
         )
         found = model.decoder(guesses, limits)
         kept, scores = model.decoder.select(found, F.pad(scores, (0, 1)), guesses.classes)
-        back = (size / small).flip(0)
-        polygons = (in_image(found.points, found.boxes) * back).clamp(min=0).minimum(size.flip(0))
-        outputs = (found.boxes * back.repeat(2), scores, guesses.classes, polygons, found.coefficients)
+        boxes = found.boxes * (size / small).flip(0).repeat(2)
+        polygons = in_image(found.points, boxes, size.flip(0))
+        outputs = (boxes, scores, guesses.classes, polygons, found.coefficients)
         return tuple(values[kept] for values in outputs)
 
 

@@ -15,6 +15,7 @@ from detectron2.utils import comm
 from detectron2.utils.env import seed_all_rng
 
 from eigencontour_d2.engine.checkpoints import last_checkpoint, read_checkpoint
+from eigencontour_d2.engine.hardware import fold_batch_norms, keep_freed_memory
 from eigencontour_d2.engine.models import trained_model
 from eigencontour_d2.engine.runs import evaluation_config, refuse_used_folder
 from eigencontour_d2.engine.trainer import ContourTrainer
@@ -57,6 +58,9 @@ def evaluate(cfg: CfgNode, resume: bool = False) -> dict[str, Any]:
     checkpoint = read_checkpoint(weights)
     cfg = evaluation_config(cfg, checkpoint)
     model = trained_model(cfg, checkpoint)
+    keep_freed_memory()
+    if hasattr(model, "backbone"):
+        fold_batch_norms(model.get_submodule("backbone"), cfg.MODEL.DEVICE)
     cfg.OUTPUT_DIR = str(Path(cfg.OUTPUT_DIR) / "evaluation")
     start_logging(Path(cfg.OUTPUT_DIR), verbose=True)
     return _verified(cfg, ContourTrainer.test(cfg, model))

@@ -91,9 +91,9 @@ class ContourTrainer(TrainerBase):
     def _prepared_model(self, checkpoint: Checkpoint | None, resumed: bool) -> nn.Module:
         cfg = self.cfg
         with_weights = thawed(cfg)
-        with_weights.MODEL.WEIGHTS = (
-            checkpoint.path if checkpoint else ""
-        )  # so that nothing is downloaded in vain
+        # So that nothing is downloaded in vain. A run from random weights goes on with nothing frozen.
+        if checkpoint and cfg.MODEL.TIMM.PRETRAINED:
+            with_weights.MODEL.WEIGHTS = checkpoint.path
         model = new_model(with_weights)
         if checkpoint:
             ContourCheckpointer(model, cfg).load_weights(checkpoint, whole=resumed)

@@ -16,7 +16,7 @@ from torchvision.ops import nms
 
 from eigencontour_d2.data.targets import add_contour_targets
 from eigencontour_d2.modeling.coder import PAPER_DIM, ContourCoder, box_sizes
-from eigencontour_d2.modeling.instances import ContourMasks, in_image, true_outlines
+from eigencontour_d2.modeling.instances import ContourMasks, true_outlines
 from eigencontour_d2.modeling.ray_step import Rays, RayStep, radii_toward
 from eigencontour_d2.shapes.outlines import Outlines
 
@@ -53,10 +53,14 @@ class Contours(NamedTuple):
     quality: Tensor | None  # (K,) the ray step's estimate of each contour's IoU
 
 
+def star_points(centres: Tensor, radii: Tensor, directions: Tensor, frames: Tensor) -> Tensor:
+    """(K, 2, N) vertices. N is last, because work along an axis of two is slow."""
+    return centres[..., None] + radii[:, None] * directions.T.contiguous() * frames[..., None]
+
+
 def bounds(points: Tensor) -> Tensor:
-    """(K, 4) boxes round (K, N, 2) points."""
-    columns = points.transpose(1, 2).contiguous()  # reductions are far quicker along the last axis
-    return torch.cat([columns.amin(dim=2), columns.amax(dim=2)], dim=1)
+    """(K, 4) boxes round (K, 2, N) points."""
+    return torch.cat([points.amin(dim=2), points.amax(dim=2)], dim=1)
 
 
 def nms_by_class(boxes: Tensor, scores: Tensor, classes: Tensor, threshold: float) -> Tensor:
@@ -116,7 +120,7 @@ class ContourDecoder(nn.Module):
         ).detach()
         with full_precision(boxes):
             centres, coefficients = self.coder.from_outputs(guesses.outputs.detach().float(), guesses.classes)
-            radii = radii_toward(self.coder.radii(coefficients, guesses.classes), step.directions[None])
+            radii = radii_toward(self.coder.radii(coefficients, guesses.classes), step.directions.T[None])
         centres = boxes[:, :2] + centres.clamp(0.05, 0.95) * box_sizes(boxes)
         return Rays(guesses.counts, boxes, centres, self.coder.frames(boxes), radii)
 
@@ -162,28 +166,26 @@ class ContourDecoder(nn.Module):
                 centres, coefficients = coder.from_outputs(guesses.outputs.float(), classes)
             else:
                 if limits is not None:
-                    ends = (
-                        rays.centres[:, None]
-                        + radii[..., None] * self.ray_step.directions * rays.frames[:, None]
-                    )
+                    ends = star_points(rays.centres, radii, self.ray_step.directions, rays.frames)
                     boxes = bounds(ends).clamp(min=0).minimum(limits.repeat(1, 2))
                 centres = (rays.centres - boxes[:, :2]) / box_sizes(boxes)
-                directions = coder.directions * (coder.frames(boxes) / rays.frames)[:, None]
+                directions = coder.directions.T.contiguous() * (coder.frames(boxes) / rays.frames)[..., None]
                 coefficients = coder.project(radii_toward(radii, directions), classes)
             radii = coder.radii(coefficients, classes)
-        units = coder.frames(boxes) / box_sizes(boxes)
-        points = centres[:, None] + radii[..., None] * coder.directions * units[:, None]
+        points = star_points(centres, radii, coder.directions, coder.frames(boxes) / box_sizes(boxes))
         # The ray step may see an object go on past a box that it has not corrected.
         if coder.rule.box_frame and (self.ray_step is None or limits is not None):
             points = points.clamp(0, 1)
-        return Contours(boxes, points, centres, coefficients[:, :dim], quality)
+        return Contours(boxes, points.transpose(1, 2), centres, coefficients[:, :dim], quality)
 
     def select(self, found: Contours, scores: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
         """Which of one image's detections to keep, best first, and the final scores of all."""
         if found.quality is not None:
             scores = (scores * found.quality).sqrt()
         # Different boxes on one object often end in the same contour.
-        kept = nms_by_class(bounds(in_image(found.points, found.boxes)), scores, classes, DUPLICATE_IOU)
+        shares = bounds(found.points.transpose(1, 2))
+        extents = found.boxes[:, :2].repeat(1, 2) + shares * box_sizes(found.boxes).repeat(1, 2)
+        kept = nms_by_class(extents, scores, classes, DUPLICATE_IOU)
         return kept[scores[kept] > self.min_score], scores
 
     def with_contours(
@@ -195,7 +197,7 @@ class ContourDecoder(nn.Module):
         for instances in detections:
             rows, start = slice(start, start + len(instances)), start + len(instances)
             found = Contours._make(None if values is None else values[rows] for values in everything)
-            instances.pred_boxes, instances.pred_contours = Boxes(found.boxes), found.points
+            instances.pred_boxes, instances.pred_contours = Boxes(found.boxes), found.points.contiguous()
             instances.pred_centres, instances.pred_coefficients = found.centres, found.coefficients
             if self.bitmaps:
                 instances.pred_masks = ContourMasks(found.points)

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
 import torch
 from detectron2.structures import BitMasks, Boxes, Instances, ROIMasks
 from torch import Tensor
@@ -21,9 +20,12 @@ from eigencontour_d2.shapes.polygons import mask_polygons
 from eigencontour_d2.shapes.rle import bitmap_to_rle, polygons_to_rles, rles_to_bitmaps
 
 
-def in_image(relative: Tensor, boxes: Tensor) -> Tensor:
-    """(K, N, 2) points in pixels, from shares of their boxes."""
-    return boxes[:, None, :2] + relative * (boxes[:, None, 2:] - boxes[:, None, :2])
+def in_image(relative: Tensor, boxes: Tensor, size: Tensor) -> Tensor:
+    """(K, N, 2) points in pixels, from shares of their boxes, kept inside `size` (width, height)."""
+    # With N last, because broadcasting over an axis of two is slow.
+    corners, sides = boxes[:, :2, None], boxes[:, 2:, None] - boxes[:, :2, None]
+    points = (corners + relative.transpose(1, 2) * sides).clamp(min=0).minimum(size[:, None])
+    return points.transpose(1, 2).contiguous()
 
 
 def contours(instances: Instances) -> Tensor:
@@ -32,8 +34,8 @@ def contours(instances: Instances) -> Tensor:
     For a model that predicts bitmaps, each is the outer outline of its mask's largest part.
     """
     if instances.has("pred_contours"):
-        polygons = in_image(instances.pred_contours, instances.pred_boxes.tensor)
-        return polygons.clamp(min=0).minimum(polygons.new_tensor(instances.image_size[::-1]))
+        boxes = instances.pred_boxes.tensor
+        return in_image(instances.pred_contours, boxes, boxes.new_tensor(instances.image_size[::-1]))
     if instances.has("pred_masks"):
         return torch.from_numpy(
             mask_polygons(Outlines.from_bitmaps(instances.pred_masks.cpu().numpy()))
@@ -83,7 +85,7 @@ class ContourMasks(ROIMasks):
         return ContourMasks(self.tensor[item])
 
     def to_bitmasks(self, boxes: Boxes | Tensor, height: int, width: int, threshold: float = 0.5) -> BitMasks:
-        polygons = in_image(self.tensor, boxes.tensor if isinstance(boxes, Boxes) else boxes)
-        polygons = np.clip(polygons.detach().cpu().numpy(), 0, (width, height))
+        corners = boxes.tensor if isinstance(boxes, Boxes) else boxes
+        polygons = in_image(self.tensor, corners, corners.new_tensor([width, height])).detach().cpu().numpy()
         bitmaps = rles_to_bitmaps(polygons_to_rles(polygons, height, width), height, width)
         return BitMasks(torch.from_numpy(bitmaps).to(self.device))

@@ -36,8 +36,8 @@ class Rays(NamedTuple):
 
 
 def radii_toward(radii: Tensor, directions: Tensor) -> Tensor:
-    """(K, n) multiples of (K or 1, n, 2) `directions` that reach the contours of (K, R) `radii`."""
-    x, y = directions.unbind(2)
+    """(K, n) multiples of (K or 1, 2, n) `directions` that reach the contours of (K, R) `radii`."""
+    x, y = directions.unbind(1)
     length = (x * x + y * y).sqrt()
     # Not atan2, whose ONNX form gives NaN on an axis.
     turns = torch.acos((x / length).nan_to_num().clamp(-1, 1)) / (2 * math.pi)

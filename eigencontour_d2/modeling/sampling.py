@@ -15,12 +15,12 @@ def _cell_counts(maps: Tensor) -> Tensor:
 def grid_samples(one_map: Tensor, places: Tensor) -> Tensor:
     """(K, n, C) values of a (1, C, H, W) map at (K, 2, n) x and y, in cells from its corner."""
     grid = (places * (2 / _cell_counts(one_map))[:, None] - 1).transpose(1, 2)
-    return F.grid_sample(one_map, grid[None], align_corners=False)[0].permute(1, 2, 0)
+    return F.grid_sample(one_map, grid[None], align_corners=False).squeeze(0).permute(1, 2, 0)
 
 
 def gathered_samples(one_map: Tensor, places: Tensor) -> Tensor:
     """The same, from the rows of a table."""
-    table, counts = one_map[0].flatten(1).T, _cell_counts(one_map)
+    table, counts = one_map.permute(0, 2, 3, 1).flatten(0, 2), _cell_counts(one_map)
     first = (places - 0.5).floor()
     share, neighbours = places - 0.5 - first, []
     for cells, weights in ((first, 1 - share), (first + 1, share)):

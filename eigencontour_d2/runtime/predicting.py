@@ -1,8 +1,8 @@
 """The `predict` job, for torch and ONNX models alike."""
 
 import logging
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby, islice
 from pathlib import Path
 
 import numpy as np
@@ -13,12 +13,11 @@ from eigencontour_d2.files import PathLike
 from eigencontour_d2.parallel import thread_map
 from eigencontour_d2.readers.fields import Id, shown
 from eigencontour_d2.readers.records import Category, ImageRecord
-from eigencontour_d2.runtime.predictions import BasePredictor
+from eigencontour_d2.runtime.predictions import BasePredictor, Predictions
 from eigencontour_d2.runtime.sources import Frame, Source
 from eigencontour_d2.runtime.tiling import predict_in_tiles
 from eigencontour_d2.runtime.writers import result_writer
 
-BATCH_PIXELS = 1_000_000  # images of one size share a batch up to this much
 FAR_LARGER = 4  # times the training images' short side
 logger = logging.getLogger(__name__)
 Picture = tuple[ImageRecord, np.ndarray]
@@ -67,11 +66,23 @@ def _pictures(frames: Iterable[Frame], failures: list[str]) -> Iterator[Picture]
             yield outcome
 
 
-def _batches(pictures: Iterable[Picture]) -> Iterator[list[Picture]]:
-    for (height, width, _), alike in groupby(pictures, key=lambda picture: picture[1].shape):
-        size = int(np.clip(BATCH_PIXELS // (height * width), 1, 4))
-        while batch := list(islice(alike, size)):
-            yield batch
+def _with_predictions(
+    predictor: BasePredictor, pictures: Iterable[Picture], tile: int | None
+) -> Iterator[tuple[ImageRecord, np.ndarray, Predictions]]:
+    waiting: deque[Picture] = deque()  # not `tee`, which would hold on to dozens of images
+
+    def images() -> Iterator[np.ndarray]:
+        for picture in pictures:
+            waiting.append(picture)
+            yield picture[1]
+
+    if tile is None:
+        results = predictor.predict_stream(images())
+    else:
+        side = tile or predictor.native_size
+        results = (predict_in_tiles(predictor.predict_batch, image, side) for image in images())
+    for found in results:
+        yield *waiting.popleft(), found
 
 
 def predict_source(
@@ -95,22 +106,13 @@ def predict_source(
     )
     with result_writer(folder, predictor.class_names, category_ids, extras) as write:
         written = 0
-        for batch in _batches(pictures):
-            images = [image for _, image in batch]
-            if tile is None:
-                results = predictor.predict_batch(images)
-            else:
-                results = [
-                    predict_in_tiles(predictor.predict_batch, image, tile or predictor.native_size)
-                    for image in images
-                ]
-            for (record, image), found in zip(batch, results, strict=True):
-                write(record, image, found)
-            written += len(batch)
+        for record, image, found in _with_predictions(predictor, pictures, tile):
+            write(record, image, found)
+            written += 1
             if (
                 tile is None
                 and not has_advised
-                and 0 < FAR_LARGER * predictor.native_size < min(images[0].shape[:2])
+                and 0 < FAR_LARGER * predictor.native_size < min(image.shape[:2])
             ):
                 has_advised = True
                 logger.warning(

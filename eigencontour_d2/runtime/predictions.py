@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby, islice
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from eigencontour_d2.readers.records import Category
 from eigencontour_d2.shapes.outlines import Outlines
 from eigencontour_d2.shapes.polygons import mask_polygons
 from eigencontour_d2.shapes.rle import Rle, polygons_to_rles
+
+BATCH_PIXELS = 1_000_000  # images of one size share a batch up to this much
 
 
 @dataclass(eq=False)
@@ -70,6 +73,17 @@ class Predictions:
         return [entry for entry in entries if entry["category_id"] is not None]
 
 
+def checked_image(image: Any) -> np.ndarray:
+    if (
+        not isinstance(image, np.ndarray)
+        or image.dtype != np.uint8
+        or image.shape[2:] != (3,)
+        or not image.size
+    ):
+        raise InputError("an image must be a height x width x 3 array of uint8; `read_image` gives one")
+    return image
+
+
 class BasePredictor:
     """Call it with an RGB `uint8` image."""
 
@@ -84,17 +98,14 @@ class BasePredictor:
         return self.predict_batch([image])[0]
 
     def predict_batch(self, images: Sequence[np.ndarray]) -> list[Predictions]:
-        for image in images:
-            if (
-                not isinstance(image, np.ndarray)
-                or image.dtype != np.uint8
-                or image.shape[2:] != (3,)
-                or not image.size
-            ):
-                raise InputError(
-                    "an image must be a height x width x 3 array of uint8; `read_image` gives one"
-                )
-        return self._predict(images)
+        return self._predict(list(map(checked_image, images)))
+
+    def predict_stream(self, images: Iterable[np.ndarray]) -> Iterator[Predictions]:
+        """For many images, in the way that gets through them soonest. It reads only a few ahead."""
+        for (height, width), alike in groupby(map(checked_image, images), key=lambda image: image.shape[:2]):
+            size = int(np.clip(BATCH_PIXELS // (height * width), 1, 4))
+            while batch := list(islice(alike, size)):
+                yield from self._predict(batch)
 
     def _predict(self, images: Sequence[np.ndarray]) -> list[Predictions]:
         raise NotImplementedError

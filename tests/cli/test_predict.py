@@ -35,6 +35,16 @@ def test_any_size_and_no_detections(trained_run, exported, shape):
         assert (found.height, found.width, found.polygons.shape, found.rles()) == (*shape, (0, 360, 2), [])
 
 
+def test_a_stream_of_mixed_sizes_keeps_its_order(trained_run, exported, scenes):
+    images = [read_image(path) for path in sorted(scenes.glob("images/val_*"))]
+    images[2] = cv2.resize(images[2], (90, 70))
+    for predictor in map(load_predictor, (trained_run, exported)):
+        for image, found in zip(images, predictor.predict_stream(iter(images)), strict=True):
+            assert found.polygons[:2] == pytest.approx(predictor(image).polygons[:2], abs=0.01)
+        with pytest.raises(InputError, match="uint8"):
+            list(predictor.predict_stream([images[0] / 255]))
+
+
 def test_the_graph_resizes_by_itself(exported, scenes):
     predictor, image = (
         load_predictor(exported),

@@ -98,8 +98,10 @@ def test_resume_restores_optimizer_schedule_and_basis(quick_config, scenes, name
     resumed = ContourTrainer(quick_config(name, "DATASETS.TRAIN", (str(scenes / "val.json"),)), resume=True)
     assert resumed.start_iter == 3 and resumed.schedule.progress == 0.5
     assert all(torch.equal(value, saved["model"][key]) for key, value in resumed.model.state_dict().items())
-    moments = resumed.optimizer.state_dict()["state"][0]["exp_avg"]
-    assert moments.any() and torch.equal(moments, saved["trainer"]["optimizer"]["state"][0]["exp_avg"])
+    states, old_states = resumed.optimizer.state_dict()["state"], saved["trainer"]["optimizer"]["state"]
+    for kind in ("momentum", "exp_avg"):
+        index = next(index for index, state in states.items() if kind in state)
+        assert states[index][kind].any() and torch.equal(states[index][kind], old_states[index][kind])
     assert "AP_F" in resumed.train()["segm"]
     assert resumed.storage.history("lr").values()[0] == pytest.approx(
         trainer.storage.history("lr").values()[3]
@@ -262,6 +264,37 @@ def test_settings_follow_the_data_unless_the_user_sets_them(write, clean):
         300,
     )
     assert (fixed.INPUT.MIN_SIZE_TEST, fixed.INPUT.WINDOW, fixed.INPUT.MAX_SIZE_TEST) == (512, 96, 768)
+
+
+@pytest.mark.parametrize(
+    ("scale", "overrides", "levels", "rays"),
+    [
+        (1, [], 2, 24),
+        (10, [], 3, 48),
+        (1, ["MODEL.TIMM.MAX_STRIDE", 32, "MODEL.CONTOURS.RAY_STEP.RAYS", 64], 3, 64),
+        (1, ["MODEL.BACKBONE.BOTTOM_UP", "Darknet"], 3, 24),
+    ],
+)
+def test_levels_and_ray_grid_follow_the_objects_size(write, clean, scale, overrides, levels, rays):
+    for image in clean["images"]:
+        image.update(width=600, height=400)
+    for entry in clean["annotations"]:
+        entry.update(segmentation=np.multiply(entry["segmentation"], scale).tolist(), bbox=None, area=None)
+    cfg = get_config("default", overrides)
+    derive_from_data(cfg, read_coco(write(clean)))
+    assert (len(cfg.MODEL.YOLO.IN_FEATURES), cfg.MODEL.CONTOURS.RAY_STEP.RAYS) == (levels, rays)
+
+
+def test_small_frilled_objects_keep_the_fine_ray_grid(write, clean):
+    angles = np.linspace(0, 2 * np.pi, 200, endpoint=False)
+    burr = 20 + (8 + 4 * np.cos(17 * angles))[:, None] * np.c_[np.cos(angles), np.sin(angles)]
+    for entry in clean["annotations"]:
+        entry.update(segmentation=[burr.ravel().tolist()], bbox=None, area=None)
+    for image in clean["images"]:
+        image.update(width=600, height=400)
+    cfg = get_config()
+    derive_from_data(cfg, read_coco(write(clean)))
+    assert cfg.MODEL.CONTOURS.RAY_STEP.RAYS == 48
 
 
 def test_which_names_are_sided():

@@ -16,6 +16,7 @@ from eigencontour_d2.modeling.coder import ContourCoder
 from eigencontour_d2.modeling.decoder import ContourDecoder, Guesses, contour_iou_loss
 from eigencontour_d2.modeling.point_head import assign
 from eigencontour_d2.modeling.ray_step import Rays, RayStep, radii_toward, ray_ends
+from eigencontour_d2.modeling.sampling import gathered_samples, grid_samples
 from eigencontour_d2.shapes.rays import ray_directions
 
 IMAGENET = {"pixel_mean": [123.675, 116.28, 103.53], "pixel_std": [58.395, 57.12, 57.375]}
@@ -51,7 +52,38 @@ def test_timm_families_give_the_four_strides_and_survive_folding(name):
     assert maps["res5"].requires_grad and maps["res2"].requires_grad == name.startswith("vit")
     fold_batch_norms(backbone, "cpu")
     assert torch.allclose(backbone(images)["res5"], maps["res5"], atol=1e-3)
-    assert not any(type(layer) is torch.nn.BatchNorm2d for layer in backbone.modules())
+    assert not any(isinstance(layer, torch.nn.BatchNorm2d) for layer in backbone.modules())
+
+
+@pytest.mark.parametrize(
+    "name", ["convnext_atto", "mobilenetv3_large_100", "resnet18", "vit_tiny_patch16_224"]
+)
+def test_a_shortened_backbone_gives_the_same_maps_and_uses_every_weight(name):
+    whole, short = (
+        TimmBackbone(name=name, pretrained=False, max_stride=stride, **IMAGENET).eval() for stride in (0, 16)
+    )
+    assert not short.load_state_dict(whole.state_dict(), strict=False).missing_keys
+    images = torch.randn(1, 3, 64, 96)
+    maps = short(images)
+    assert list(maps) == list(short.output_shape()) == ["res2", "res3", "res4"]
+    assert torch.equal(maps["res4"], whole(images)["res4"])
+    maps["res4"].sum().backward()
+    assert all(weight.grad is not None for weight in short.parameters())
+
+
+def test_frozen_norms_keep_their_statistics_under_mixed_precision():
+    backbone = TimmBackbone(name="mobilenetv3_large_100", pretrained=False, freeze_norms=True, **IMAGENET)
+    with torch.autocast("cpu"):
+        assert backbone.eval().train()(torch.randn(2, 3, 64, 64))["res5"].dtype == torch.bfloat16
+    assert backbone.training and not backbone.network.bn1.running_mean.any()
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_gathered_samples_are_torchs_also_beyond_the_edges(seed):
+    torch.manual_seed(seed)
+    one_map, places = torch.randn(1, 9, 1 + seed, 7 - seed), 12 * torch.rand(4, 2, 50) - 2
+    places[0] = (2 * places[0]).round() / 2  # on the cells' edges and middles
+    assert torch.allclose(gathered_samples(one_map, places), grid_samples(one_map, places), atol=1e-5)
 
 
 def test_timm_weights_see_the_same_pixels_under_detectron2s_conventions():
@@ -102,7 +134,7 @@ def test_rays_end_between_samples_and_bridge_small_gaps():
 
 
 def test_resampling_is_circular():
-    directions = 2 * torch.tensor(ray_directions(8))[None]
+    directions = 2 * torch.tensor(ray_directions(8)).T[None]
     assert radii_toward(torch.tensor([[0.0, 4, 8, 12]]), directions)[0].tolist() == pytest.approx(
         [0, 1, 2, 3, 4, 5, 6, 3]
     )

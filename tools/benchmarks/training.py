@@ -40,7 +40,7 @@ def _train_seeds(args: Namespace, dataset: str, label: str, *options: object) ->
         if label == yolo.NAME and not (run / "scores.json").exists():
             yolo.train(data, run, args.minutes, seed)
         files = [data / "train.json", "--val", data / "val.json", "-o", run]
-        _run_once(run, "train", *files, "--minutes", args.minutes, "--seed", seed, *options)
+        _run_once(run, "train", *files, "--minutes", args.minutes, "--seed", seed, *options, *args.set)
     _report(f"{dataset}, {label}", runs)
 
 

@@ -1,0 +1,55 @@
+"""A shipped config must open a run whose layers differ from its own."""
+
+import numpy as np
+import pytest
+import torch
+import yaml
+from detectron2.modeling import build_model
+
+from eigencontour_d2 import ContourTrainer, load_predictor, read_image
+from eigencontour_d2.engine import jobs
+from eigencontour_d2.engine.checkpoints import read_checkpoint
+from eigencontour_d2.engine.export import export_onnx
+
+SHORT = ["SOLVER.MAX_ITER", 3, "DATALOADER.NUM_WORKERS", 0]
+AS_IN_0_1 = [
+    *["MODEL.YOLO.ONE_TOWER", False, "MODEL.TIMM.MAX_STRIDE", 32, "SOLVER.ADAMW.MUON_FACTOR", 0.0],
+    *["MODEL.TIMM.FREEZE_NORMS", False, "MODEL.BACKBONE.FREEZE_AT", 1],
+]
+
+
+def without_later_keys(path):
+    content = torch.load(path)
+    cfg = yaml.safe_load(content["config"])
+    del cfg["MODEL"]["YOLO"]["ONE_TOWER"], cfg["SOLVER"]["ADAMW"]["MUON_FACTOR"], cfg["INPUT"]["SIZE_FACTOR"]
+    del cfg["MODEL"]["TIMM"]["MAX_STRIDE"], cfg["MODEL"]["TIMM"]["FREEZE_NORMS"]
+    for group in content["trainer"]["optimizer"]["param_groups"]:
+        del group["muon"]
+    torch.save({**content, "config": yaml.safe_dump(cfg)}, path)
+
+
+@pytest.mark.parametrize(("overrides", "strides"), [([], [8, 16]), (AS_IN_0_1, [8, 16, 32])])
+def test_the_shipped_config_opens_evaluates_and_resumes(quick_config, tmp_path, overrides, strides):
+    jobs.train(quick_config("fast", *SHORT, *overrides))
+    final = tmp_path / "run/model_final.pth"
+    if overrides:
+        without_later_keys(final)
+    weights, with_weights = read_checkpoint(final).content["model"], ["MODEL.WEIGHTS", str(final)]
+    assert load_predictor(final).model.head.strides == strides
+    assert "AP" in jobs.evaluate(quick_config("fast", *with_weights))["segm"]
+    # As detectron2's own script and `DefaultPredictor` build it.
+    assert build_model(quick_config("fast", *with_weights)).state_dict().keys() == weights.keys()
+    tuned = ContourTrainer(quick_config("fast", *SHORT, *with_weights, "OUTPUT_DIR", str(tmp_path / "tuned")))
+    assert all(torch.equal(value, weights[key]) for key, value in tuned.model.state_dict().items())
+    resumed = ContourTrainer(quick_config("fast", *SHORT, "SOLVER.MAX_ITER", 5), resume=True)
+    assert resumed.start_iter == 3 and "AP" in resumed.train()["segm"]
+
+
+def test_the_respelled_graph_of_fast_gives_torchs_outlines(quick_config, scenes, tmp_path):
+    jobs.train(quick_config("fast", *SHORT, "SOLVER.MAX_ITER", 30))
+    export_onnx(tmp_path / "run", tmp_path / "fast.onnx", min_score=0)
+    assert b"GlobalAveragePool" in (tmp_path / "fast.onnx").read_bytes()
+    image = read_image(scenes / "images/val_0001.jpg")
+    ours, exported = (load_predictor(tmp_path / name, min_score=0)(image) for name in ("run", "fast.onnx"))
+    assert exported.scores[:5] == pytest.approx(ours.scores[:5], abs=1e-4)
+    assert np.abs(exported.polygons - ours.polygons[0]).max(axis=(1, 2)).min() < 0.05
