@@ -18,7 +18,8 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     import numba  # a third of a second, which programs that only map over threads need not pay
 
     # No kernel is passed as a function, and that wrapper would take time to compile.
-    return numba.njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    lean: dict[str, Any] = {"no_cfunc_wrapper": True}
+    return numba.njit(cache=True, nogil=True, error_model="numpy", **lean)(function)
 
 
 def core_count() -> int:

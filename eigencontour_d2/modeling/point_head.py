@@ -86,12 +86,25 @@ class PointHead(DenseHead):
         self.classify = output_conv(channels, num_classes)
         self.regress = output_conv(channels, 4 + contour_size)
         nn.init.constant_(self.classify.get_parameter("bias"), PRIOR_LOGIT)
+        self._has_other_weights = False
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *args: Any) -> None:
+        """detectron2 only warns of missing and unexpected weights, and would go on to predict noise."""
+        super()._load_from_state_dict(state, prefix, *args)
+        stored, own = (
+            {name for name in names if name.startswith(prefix) and name.endswith("running_mean")}
+            for names in (state, self.state_dict(prefix=prefix))
+        )
+        self._has_other_weights = bool(stored) and stored != own
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
         return {"num_classes": cfg.MODEL.ROI_HEADS.NUM_CLASSES, "one_tower": cfg.MODEL.YOLO.ONE_TOWER}
 
     def forward(self, features: Sequence[Tensor]) -> Candidates:
+        self._has_other_weights &= not self.training
+        if self._has_other_weights:
+            raise InputError("the weights are for other levels or towers; use their run's config.yaml")
         points = torch.cat(
             [cell_points(maps, stride) for maps, stride in zip(features, self.strides, strict=True)]
         )

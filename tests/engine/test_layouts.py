@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 import torch
 import yaml
+from detectron2.checkpoint import DetectionCheckpointer
 from detectron2.modeling import build_model
 
-from eigencontour_d2 import ContourTrainer, load_predictor, read_image
+from eigencontour_d2 import ContourTrainer, InputError, load_predictor, read_image
 from eigencontour_d2.engine import jobs
 from eigencontour_d2.engine.checkpoints import read_checkpoint
 from eigencontour_d2.engine.export import export_onnx
@@ -36,9 +37,13 @@ def test_the_shipped_config_opens_evaluates_and_resumes(quick_config, tmp_path, 
         without_later_keys(final)
     weights, with_weights = read_checkpoint(final).content["model"], ["MODEL.WEIGHTS", str(final)]
     assert load_predictor(final).model.head.strides == strides
-    assert "AP" in jobs.evaluate(quick_config("fast", *with_weights))["segm"]
+    assert "AP" in jobs.evaluate(quick_config("fast", *SHORT, *with_weights))["segm"]
     # As detectron2's own script and `DefaultPredictor` build it.
     assert build_model(quick_config("fast", *with_weights)).state_dict().keys() == weights.keys()
+    by_hand = build_model(quick_config("fast")).eval()
+    DetectionCheckpointer(by_hand).load(str(final))
+    with pytest.raises(InputError, match=r"config\.yaml"):
+        by_hand([{"image": torch.zeros(3, 64, 64)}])
     tuned = ContourTrainer(quick_config("fast", *SHORT, *with_weights, "OUTPUT_DIR", str(tmp_path / "tuned")))
     assert all(torch.equal(value, weights[key]) for key, value in tuned.model.state_dict().items())
     resumed = ContourTrainer(quick_config("fast", *SHORT, "SOLVER.MAX_ITER", 5), resume=True)

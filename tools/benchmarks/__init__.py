@@ -13,10 +13,11 @@ from eigencontour_d2.readers.image_files import locate_images
 from eigencontour_d2.readers.records import CocoDataset
 
 
-def located(path: Path) -> CocoDataset:
+def with_image_paths(path: Path) -> tuple[CocoDataset, list[Path]]:
     dataset = read_coco(path)
     locate_images(dataset, decode=False)
-    return dataset
+    dataset.raise_problems()
+    return dataset, [image.path for image in dataset.images if image.path]
 
 
 def best_times(*jobs: Callable[[], Any], rounds: int = 3) -> list[float]:

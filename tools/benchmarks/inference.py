@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks import best_times, located, report, yolo
+from benchmarks import best_times, report, with_image_paths, yolo
 from benchmarks.training import PEER, run_folder
 from eigencontour_d2.engine.export import export_onnx
 from eigencontour_d2.runtime.images import read_image
@@ -51,7 +51,7 @@ def _seconds_an_image(jobs: dict[str, Job], paths: list[Path]) -> dict[str, floa
 
 def run_predict(args: Namespace) -> None:
     for name in args.datasets:
-        paths = [image.path for image in located(args.data / name / "val.json").images[:IMAGES]]
+        paths = with_image_paths(args.data / name / "val.json")[1][:IMAGES]
         runs = {config: run_folder(args, name, config, args.seeds[0]) for config in [PEER, *args.configs]}
         yolo_run, predictors = runs.pop(yolo.NAME, None), {}
         for config, run in runs.items():
@@ -60,8 +60,8 @@ def run_predict(args: Namespace) -> None:
                 export_onnx(run, run / "model.onnx")
                 predictors[f"{config} on ONNX Runtime"] = OnnxPredictor(run / "model.onnx")
         jobs: dict[str, Job] = {label: partial(_rles, predictor) for label, predictor in predictors.items()}
-        if yolo_run and FAST_ONNX in predictors:
-            jobs[yolo.NAME] = _yolo_job(yolo_run, predictors[FAST_ONNX], paths)
+        if yolo_run and isinstance(fast := predictors.get(FAST_ONNX), OnnxPredictor):
+            jobs[yolo.NAME] = _yolo_job(yolo_run, fast, paths)
         times = _seconds_an_image(jobs, paths)
         for label, job in jobs.items():
             count = np.mean([len(job(path)) for path in paths])

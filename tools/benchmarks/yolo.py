@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 import torch
 
-from benchmarks import located
+from benchmarks import with_image_paths
 from eigencontour_d2 import evaluate, get_config
 from eigencontour_d2.engine.derived import derive_from_data
 from eigencontour_d2.files import write_json, write_text
@@ -44,14 +44,14 @@ def _ultralytics(run: Path) -> Iterator[Any]:
         cv2.setNumThreads(threads[1])
 
 
-def _write_labels(dataset: CocoDataset, folder: Path) -> Path:
+def _write_labels(dataset: CocoDataset, paths: list[Path], folder: Path) -> Path:
     """The data set in YOLO's layout, with one polygon an object. It returns the file that describes it."""
     (folder / "images").mkdir(parents=True, exist_ok=True)
     polygons = mask_polygons(dataset.outlines) / dataset.frame_sizes()[:, None]
-    for index, image in enumerate(dataset.images):
-        link = folder / "images" / f"{index}{image.path.suffix}"
+    for index, path in enumerate(paths):
+        link = folder / "images" / f"{index}{path.suffix}"
         link.unlink(missing_ok=True)
-        link.symlink_to(image.path.absolute())
+        link.symlink_to(path.absolute())
         rows = np.flatnonzero(dataset.usable & (dataset.image_index == index))
         lines = (" ".join(map(str, [dataset.class_index[row], *polygons[row].ravel()])) for row in rows)
         write_text(folder / f"labels/{index}.txt", "\n".join(lines))
@@ -65,20 +65,23 @@ def _predictions(model: Any, path: Path, **options: Any) -> Predictions:
     (found,) = model.predict(path, retina_masks=True, **options)
     boxes = found.boxes.numpy()
     masks = list(map(bitmap_to_rle, found.masks.data.numpy() if found.masks else []))
-    return Predictions(*found.orig_shape, boxes.xyxy, boxes.conf, boxes.cls.astype(int), masks=masks)
+    height, width = found.orig_shape
+    return Predictions(height, width, boxes.xyxy, boxes.conf, boxes.cls.astype(int), masks=masks)
 
 
 def train(data: Path, run: Path, minutes: float, seed: int) -> None:
     """Leaves `weights/last.pt` and `scores.json` in `run`."""
-    run, dataset, val = run.absolute(), located(data / "train.json"), located(data / "val.json")
-    cfg, cores = get_config("default"), torch.get_num_threads()
+    (dataset, paths), (val, val_paths) = (
+        with_image_paths(data / name) for name in ("train.json", "val.json")
+    )
+    run, cfg, cores = run.absolute(), get_config("default"), torch.get_num_threads()
     derive_from_data(cfg, dataset)
     size = cfg.INPUT.MIN_SIZE_TEST
     with _ultralytics(run) as yolo:
         model = yolo(f"{NAME}.yaml")
         model.add_callback("on_train_start", lambda _: torch.set_num_threads(cores))
         model.train(
-            data=_write_labels(dataset, run / "data"),
+            data=_write_labels(dataset, paths, run / "data"),
             time=minutes / 60,
             imgsz=size,
             batch=BATCH,
@@ -95,8 +98,8 @@ def train(data: Path, run: Path, minutes: float, seed: int) -> None:
             exist_ok=True,
         )
         ids, results = [category.id for category in val.categories], []
-        for image in val.images:
-            found = _predictions(model, image.path, imgsz=size, conf=0.01, max_det=100)
+        for image, path in zip(val.images, val_paths, strict=True):
+            found = _predictions(model, path, imgsz=size, conf=0.01, max_det=100)
             results += found.to_coco(image.id, ids)
     write_json(run / "results.json", results)
     write_json(run / "scores.json", evaluate(data / "val.json", run / "results.json"))
