@@ -15,3 +15,4 @@ MODEL:
       SAMPLES: 12
 INPUT:
   SIZE_FACTOR: 0.9
+  TEST_SIZE_FACTOR: 0.9  # still well inside the range of training sizes

@@ -71,6 +71,7 @@ def add_eigencontour_config(cfg: Any) -> None:
     cfg.DATASETS.IMAGE_ROOT = ""  # for data sets named by a .json path; by default beside the file
     cfg.INPUT.FROM_DATA = False  # derive the sizes, flips and detection limit that are left as shipped
     cfg.INPUT.SIZE_FACTOR = 1.0  # on the derived input size
+    cfg.INPUT.TEST_SIZE_FACTOR = 1.0  # on that again, for prediction alone
     cfg.INPUT.WINDOW = 0  # the side of the square that training cuts from a scaled image; 0 for none
     cfg.INPUT.NATIVE_SIZE = 0  # the training images' usual short side, which `predict --tile` uses
     cfg.INPUT.COLOUR_JITTER = 0.0

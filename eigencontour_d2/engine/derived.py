@@ -76,8 +76,11 @@ def derive_from_data(cfg: CfgNode, dataset: CocoDataset, choose_levels: bool = T
     wanted = SMALL_OBJECT_PIXELS / np.quantile(np.sqrt(sizes.prod(axis=1)), 0.25)
     native = cfg.INPUT.NATIVE_SIZE
     short = np.clip(np.clip(wanted, min(native, USUAL_SHORT_SIDE), MAX_ENLARGEMENT * native), *SHORT_SIDES)
-    fill_unset(cfg, {"INPUT.MIN_SIZE_TEST": _rounded(cfg.INPUT.SIZE_FACTOR * short)})
-    short = cfg.INPUT.MIN_SIZE_TEST or native
+    short = _rounded(cfg.INPUT.SIZE_FACTOR * short)
+    test_size = _rounded(cfg.INPUT.TEST_SIZE_FACTOR * short)
+    fill_unset(cfg, {"INPUT.MIN_SIZE_TEST": test_size})
+    if test_size != cfg.INPUT.MIN_SIZE_TEST:  # training centres on a size that the user has set
+        short = cfg.INPUT.MIN_SIZE_TEST or native
     long = _rounded(short * max(np.quantile(frames.max(axis=1) / short_sides, 0.9), 1.5))
     # Room for nearly all objects, with some of their surroundings.
     window = min(

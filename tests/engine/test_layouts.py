@@ -24,6 +24,7 @@ def without_later_keys(path):
     cfg = yaml.safe_load(content["config"])
     del cfg["MODEL"]["YOLO"]["ONE_TOWER"], cfg["SOLVER"]["ADAMW"]["MUON_FACTOR"], cfg["INPUT"]["SIZE_FACTOR"]
     del cfg["MODEL"]["TIMM"]["MAX_STRIDE"], cfg["MODEL"]["TIMM"]["FREEZE_NORMS"]
+    del cfg["INPUT"]["TEST_SIZE_FACTOR"]
     for group in content["trainer"]["optimizer"]["param_groups"]:
         del group["muon"]
     torch.save({**content, "config": yaml.safe_dump(cfg)}, path)

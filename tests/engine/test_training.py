@@ -297,6 +297,20 @@ def test_small_frilled_objects_keep_the_fine_ray_grid(write, clean):
     assert cfg.MODEL.CONTOURS.RAY_STEP.RAYS == 48
 
 
+@pytest.mark.parametrize(
+    ("overrides", "test_size", "training_sizes"),
+    [([], 256, (222, 374)), (["INPUT.MIN_SIZE_TEST", 520], 520, (400, 676))],
+)
+def test_fast_predicts_below_its_middle_training_size(write, clean, overrides, test_size, training_sizes):
+    for entry in clean["annotations"]:
+        entry.update(segmentation=[[9, 9, 99, 9, 99, 99, 9, 99]], bbox=None, area=None)
+    for image in clean["images"]:
+        image.update(width=600, height=400)
+    cfg = get_config("fast", overrides)
+    derive_from_data(cfg, read_coco(write(clean)))
+    assert (cfg.INPUT.MIN_SIZE_TEST, tuple(cfg.INPUT.MIN_SIZE_TRAIN)) == (test_size, training_sizes)
+
+
 def test_which_names_are_sided():
     assert all(map(is_sided, ["left", "Right lung", "arm_left", "LeftEye", "turnRight", "KIDNEY-LEFT"]))
     assert not any(map(is_sided, ["bright spot", "cleft", "upright", "leftover", "BRIGHT"]))
