@@ -12,8 +12,8 @@ _HOMES = {
     "ShapeCode": "shapes.code",
     "fit_code": "shapes.fitting",
     "polygons_to_rles": "shapes.rle",
-    "read_coco": "readers.coco",
-    "read_image": "runtime.images",
+    "read_coco": "io.formats.coco",
+    "read_image": "io.images",
     "boundary_f": "metrics.boundary",
     "evaluate": "metrics.average_precision",
     "check_dataset": "study.checking",
@@ -25,7 +25,7 @@ _HOMES = {
     "contours": "modeling.instances",
     "ContourEvaluator": "evaluation.contour_evaluator",
     "ContourTrainer": "engine.trainer",
-    "load_predictor": "runtime.predicting",
+    "load_predictor": "inference.predicting",
 }
 __all__ = list(_HOMES)
 

@@ -79,7 +79,7 @@ def clean():
 @pytest.fixture(scope="session")
 def scenes(tmp_path_factory):
     """A folder with `train.json`, `val.json` and `images/` of small generated scenes."""
-    from eigencontour_d2.readers.scenes import write_scenes
+    from eigencontour_d2.io.scenes import write_scenes
 
     folder = tmp_path_factory.mktemp("scenes")
     write_scenes(folder, "train", 60, seed=0, side=64)

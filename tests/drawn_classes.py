@@ -3,7 +3,7 @@
 import cv2
 import numpy as np
 
-from eigencontour_d2.runtime.images import write_image
+from eigencontour_d2.io.images import write_image
 
 CLASSES = ["ring", "square", "triangle"]
 

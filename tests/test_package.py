@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-TORCH_FREE = ("shapes", "metrics", "grouping", "readers", "runtime", "viz", "study", "cli")
+TORCH_FREE = ("shapes", "metrics", "grouping", "io", "inference", "viz", "study", "cli")
 
 
 def python(*words, **options):

@@ -12,8 +12,8 @@ from benchmarks.opencv_recipe import opencv_recipe
 
 from eigencontour_d2.cli.options import positive_int
 from eigencontour_d2.errors import exit_status
+from eigencontour_d2.io.formats.coco import read_coco
 from eigencontour_d2.parallel import core_count
-from eigencontour_d2.readers.coco import read_coco
 from eigencontour_d2.shapes.code import RULES, ShapeCode
 from eigencontour_d2.shapes.fitting import fit_code
 from eigencontour_d2.study.comparison import mean_scores

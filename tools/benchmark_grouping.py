@@ -11,8 +11,8 @@ import cv2
 
 from eigencontour_d2.errors import exit_status
 from eigencontour_d2.grouping import GroupingClassifier
-from eigencontour_d2.readers.class_folders import read_class_folders
-from eigencontour_d2.runtime.images import read_image
+from eigencontour_d2.io.class_folders import read_class_folders
+from eigencontour_d2.io.images import read_image
 
 SAMPLE = 200
 

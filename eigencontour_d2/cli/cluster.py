@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from eigencontour_d2.readers.coco import read_coco
+    from eigencontour_d2.io.formats.coco import read_coco
     from eigencontour_d2.study.clustering import FILES, cluster_shapes
     from eigencontour_d2.study.protocols import Specimens
 

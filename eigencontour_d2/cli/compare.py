@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from eigencontour_d2.readers.coco import read_coco
+    from eigencontour_d2.io.formats.coco import read_coco
     from eigencontour_d2.study.comparison import DIMS, FILES, compare_descriptors
     from eigencontour_d2.study.describing import checked_dims
 

@@ -10,7 +10,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from eigencontour_d2.files import json_list_writer, refuse_overwriting
-    from eigencontour_d2.readers.codes import decode_codes
+    from eigencontour_d2.io.formats.codes import decode_codes
 
     refuse_overwriting(args.output, args.codes)
     tables, batches = decode_codes(args.codes)

@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from eigencontour_d2.engine.runs import refuse_used_folder
-    from eigencontour_d2.readers.scenes import write_scenes
+    from eigencontour_d2.io.scenes import write_scenes
 
     unused = (path for number in count(1) if not (path := Path(f"output/demo-{number}")).exists())
     folder = Path(args.output or next(unused)).absolute()

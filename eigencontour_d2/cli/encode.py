@@ -14,8 +14,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from eigencontour_d2.files import refuse_overwriting
-    from eigencontour_d2.readers.coco import read_coco
-    from eigencontour_d2.readers.codes import save_codes
+    from eigencontour_d2.io.formats.coco import read_coco
+    from eigencontour_d2.io.formats.codes import save_codes
     from eigencontour_d2.shapes.code import ShapeCode
 
     refuse_overwriting(args.output, args.annotations, args.basis)

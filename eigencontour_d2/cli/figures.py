@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    from eigencontour_d2.readers.coco import read_coco
+    from eigencontour_d2.io.formats.coco import read_coco
     from eigencontour_d2.study.pictures import draw_figures
     from eigencontour_d2.study.protocols import Specimens
 

@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from eigencontour_d2.files import refuse_overwriting
-    from eigencontour_d2.readers.coco import read_coco
+    from eigencontour_d2.io.formats.coco import read_coco
     from eigencontour_d2.shapes.fitting import fit_code
 
     refuse_overwriting(args.output, args.annotations)

@@ -80,7 +80,7 @@ def classify(args: argparse.Namespace) -> None:
     """Rank the classes for each image."""
     from eigencontour_d2.files import safe_name
     from eigencontour_d2.grouping import GroupingClassifier
-    from eigencontour_d2.runtime.images import find_images, read_image
+    from eigencontour_d2.io.images import find_images, read_image
 
     classifier, paths = GroupingClassifier.load(args.model), find_images(args.inputs)
     if not paths:
@@ -131,7 +131,7 @@ def evaluate(args: argparse.Namespace) -> None:
 def show(args: argparse.Namespace) -> None:
     """Draw the segments, pairs, areas and clusters of one image."""
     from eigencontour_d2.grouping import decompose
-    from eigencontour_d2.runtime.images import read_image
+    from eigencontour_d2.io.images import read_image
     from eigencontour_d2.viz.grouping_images import decomposition_figure
     from eigencontour_d2.viz.sheets import save_figure
 

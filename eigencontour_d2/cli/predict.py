@@ -34,8 +34,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from eigencontour_d2.errors import InputError
     from eigencontour_d2.files import refuse_overwriting
-    from eigencontour_d2.runtime.predicting import load_predictor, predict_source
-    from eigencontour_d2.runtime.sources import open_source
+    from eigencontour_d2.inference.predicting import load_predictor, predict_source
+    from eigencontour_d2.io.sources import open_source
 
     folder = Path(args.output)
     if (folder / "last_checkpoint").exists():

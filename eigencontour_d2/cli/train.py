@@ -38,8 +38,8 @@ def run(args: argparse.Namespace) -> None:
     from eigencontour_d2.engine.checkpoints import last_checkpoint, read_checkpoint
     from eigencontour_d2.engine.models import stored_config
     from eigencontour_d2.engine.runs import refuse_used_folder
+    from eigencontour_d2.io.splitting import split_files
     from eigencontour_d2.model_zoo import get_config, override
-    from eigencontour_d2.readers.splitting import split_files
 
     folder = Path(args.output).absolute()
     refuse_used_folder(folder, args.resume)

@@ -8,7 +8,7 @@ from detectron2.config import CfgNode
 from detectron2.data import detection_utils
 from detectron2.data import transforms as T
 
-from eigencontour_d2.runtime.sizing import network_scale
+from eigencontour_d2.inference.preprocessing import network_scale
 
 PAD_COLOUR = (118, 118, 118)  # near ImageNet's mean, which is what a batch is padded with
 ON_OBJECT_SHARE = 0.8

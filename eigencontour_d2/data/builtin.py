@@ -5,8 +5,8 @@ from functools import partial
 from detectron2.data import DatasetCatalog
 
 from eigencontour_d2.data.catalog import datasets_root, register_coco, register_dataset
-from eigencontour_d2.readers.coco import read_coco
-from eigencontour_d2.readers.sbd import read_sbd
+from eigencontour_d2.io.formats.coco import read_coco
+from eigencontour_d2.io.formats.sbd import read_sbd
 
 # Each KINS release's file for a split, and its keys for amodal and for visible masks.
 KINS_RELEASES = {

@@ -12,9 +12,9 @@ from detectron2.structures import BoxMode
 
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike, write_json
-from eigencontour_d2.readers.coco import coco_from_content, read_coco
-from eigencontour_d2.readers.image_files import locate_images
-from eigencontour_d2.readers.records import Category, CocoDataset
+from eigencontour_d2.io.dataset import Category, CocoDataset
+from eigencontour_d2.io.formats.coco import coco_from_content, read_coco
+from eigencontour_d2.io.image_files import locate_images
 
 _loaders: dict[str, Callable[[], CocoDataset]] = {}
 

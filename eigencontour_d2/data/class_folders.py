@@ -11,8 +11,8 @@ from detectron2.data import DatasetCatalog, MetadataCatalog
 from eigencontour_d2.data.catalog import datasets_root
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike
-from eigencontour_d2.readers.class_folders import read_class_folders
-from eigencontour_d2.runtime.images import read_image
+from eigencontour_d2.io.class_folders import read_class_folders
+from eigencontour_d2.io.images import read_image
 
 Record = dict[str, Any]
 

@@ -13,9 +13,9 @@ from detectron2.structures import Boxes, BoxMode, Instances, Keypoints, PolygonM
 
 from eigencontour_d2.data.augmentations import PAD_COLOUR, training_augmentations
 from eigencontour_d2.data.targets import add_contour_targets
-from eigencontour_d2.readers.image_files import load_image
-from eigencontour_d2.readers.records import ImageRecord
-from eigencontour_d2.runtime.sizing import network_scale, scaled_image
+from eigencontour_d2.inference.preprocessing import network_scale, scaled_image
+from eigencontour_d2.io.dataset import ImageRecord
+from eigencontour_d2.io.image_files import load_image
 from eigencontour_d2.shapes.code import ShapeCode
 from eigencontour_d2.shapes.outlines import Outlines
 

@@ -13,9 +13,9 @@ from detectron2.utils import comm
 
 from eigencontour_d2.data.catalog import get_dataset
 from eigencontour_d2.errors import InputError
-from eigencontour_d2.readers.fields import shown
-from eigencontour_d2.readers.records import Category
-from eigencontour_d2.runtime.sizing import network_scale
+from eigencontour_d2.inference.preprocessing import network_scale
+from eigencontour_d2.io.dataset import Category
+from eigencontour_d2.io.fields import shown
 from eigencontour_d2.shapes.outlines import Outlines
 
 MAX_SHAPES = 200_000  # of each data set; more would not move the basis

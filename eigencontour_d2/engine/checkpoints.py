@@ -13,8 +13,8 @@ from torch import nn
 
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike, replacing, write_text
+from eigencontour_d2.io.dataset import Category
 from eigencontour_d2.modeling.class_list import stored_categories
-from eigencontour_d2.readers.records import Category
 
 FORMAT_VERSION = 1
 FINAL, LAST = "model_final.pth", "last_checkpoint"

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from detectron2.config import CfgNode
 
+from eigencontour_d2.io.dataset import CocoDataset
 from eigencontour_d2.model_zoo import get_config, override
 from eigencontour_d2.modeling.layout import drop_coarsest_level, has_default_levels
 from eigencontour_d2.parallel import core_count
-from eigencontour_d2.readers.records import CocoDataset
 from eigencontour_d2.shapes.code import rule_named
 from eigencontour_d2.shapes.fitting import contour_iou
 

@@ -14,9 +14,9 @@ from eigencontour_d2.engine.onnx_graph import antialias_input, keep_blocked_layo
 from eigencontour_d2.engine.predictor import Predictor
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike, replacing
+from eigencontour_d2.inference.onnx_predictor import FORMAT_VERSION, METADATA_KEY, OUTPUTS
 from eigencontour_d2.modeling.detector import EigenContourDetector
 from eigencontour_d2.modeling.instances import in_image
-from eigencontour_d2.runtime.onnx_predictor import FORMAT_VERSION, METADATA_KEY, OUTPUTS
 
 OPSET = 18  # the first whose Resize can antialias
 

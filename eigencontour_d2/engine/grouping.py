@@ -20,9 +20,9 @@ from eigencontour_d2.errors import InputError
 from eigencontour_d2.evaluation.classification import ClassificationEvaluator
 from eigencontour_d2.files import write_json, write_text
 from eigencontour_d2.grouping import GroupingClassifier
+from eigencontour_d2.io.class_folders import draw_shots
 from eigencontour_d2.modeling.grouping import classifier_from_state
 from eigencontour_d2.parallel import core_count, thread_map
-from eigencontour_d2.readers.class_folders import draw_shots
 
 logger = logging.getLogger(__name__)
 

@@ -10,10 +10,10 @@ from torch import nn
 
 from eigencontour_d2.engine.checkpoints import Checkpoint, ContourCheckpointer
 from eigencontour_d2.errors import InputError
+from eigencontour_d2.io.dataset import Category
 from eigencontour_d2.model_zoo import base_config, get_config
 from eigencontour_d2.modeling.class_list import ClassList
 from eigencontour_d2.modeling.coder import ContourCoder
-from eigencontour_d2.readers.records import Category
 
 Part = TypeVar("Part", bound=nn.Module)
 

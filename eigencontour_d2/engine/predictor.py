@@ -11,11 +11,11 @@ from eigencontour_d2.engine.hardware import fold_batch_norms, keep_freed_memory
 from eigencontour_d2.engine.models import model_categories, stored_config, trained_model
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike
+from eigencontour_d2.inference.predictions import BasePredictor, Predictions
+from eigencontour_d2.inference.preprocessing import network_scale, scaled_image
+from eigencontour_d2.io.dataset import Category
 from eigencontour_d2.modeling.decoder import USUAL_MIN_SCORE
 from eigencontour_d2.modeling.instances import to_predictions
-from eigencontour_d2.readers.records import Category
-from eigencontour_d2.runtime.predictions import BasePredictor, Predictions
-from eigencontour_d2.runtime.sizing import network_scale, scaled_image
 
 
 class Predictor(BasePredictor):

@@ -12,10 +12,10 @@ from eigencontour_d2.engine.derived import TEST_KEYS, derive_from_data, fill_uns
 from eigencontour_d2.engine.models import set_class_count, stored_config, thawed
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike
+from eigencontour_d2.io.dataset import Category
+from eigencontour_d2.io.fields import shown
 from eigencontour_d2.model_zoo import override
 from eigencontour_d2.modeling.layout import follow_weights
-from eigencontour_d2.readers.fields import shown
-from eigencontour_d2.readers.records import Category
 
 # They decide which weights the optimizer's state is for, so a resumed run keeps its own.
 OPTIMIZER_KEYS = ("SOLVER.ADAMW.MUON_FACTOR", "MODEL.BACKBONE.FREEZE_AT", "MODEL.TIMM.FREEZE_NORMS")

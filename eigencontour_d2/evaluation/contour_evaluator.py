@@ -14,11 +14,11 @@ from detectron2.utils import comm
 from eigencontour_d2.data.catalog import get_dataset
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike, safe_name, write_json
+from eigencontour_d2.io.formats.results import detections_from
+from eigencontour_d2.io.images import read_image, write_image
 from eigencontour_d2.metrics.average_precision import score_detections
 from eigencontour_d2.metrics.report import score_table
 from eigencontour_d2.modeling.instances import to_predictions
-from eigencontour_d2.readers.results import detections_from
-from eigencontour_d2.runtime.images import read_image, write_image
 from eigencontour_d2.viz.overlays import draw_overlay
 
 logger = logging.getLogger(__name__)

@@ -16,9 +16,9 @@ from eigencontour_d2.grouping.cubist import CubistModel
 from eigencontour_d2.grouping.description import PAIR_CHANNELS, Description, describe
 from eigencontour_d2.grouping.exemplars import ExemplarModel
 from eigencontour_d2.grouping.explanation import Explanation, WeightedPair, explain, heaviest_pairs
+from eigencontour_d2.io.class_folders import draw_shots, read_class_folders
+from eigencontour_d2.io.images import read_image
 from eigencontour_d2.parallel import Result, across_cores, one_blas_thread
-from eigencontour_d2.readers.class_folders import draw_shots, read_class_folders
-from eigencontour_d2.runtime.images import read_image
 
 Image = np.ndarray | PathLike
 Model = ExemplarModel | CubistModel

@@ -14,8 +14,8 @@ from eigencontour_d2.files import PathLike
 from eigencontour_d2.grouping.classifier import PRESETS, Model, check_training, map_images
 from eigencontour_d2.grouping.description import Channel, Description, describe
 from eigencontour_d2.grouping.framing import grey_image, working_image
+from eigencontour_d2.io.class_folders import draw_shots, read_class_folders
 from eigencontour_d2.parallel import across_cores
-from eigencontour_d2.readers.class_folders import draw_shots, read_class_folders
 
 logger = logging.getLogger(__name__)
 

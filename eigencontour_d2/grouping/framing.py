@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from eigencontour_d2.errors import InputError
-from eigencontour_d2.runtime.images import to_8_bits
+from eigencontour_d2.io.images import to_8_bits
 
 WORKING_SIDE = 300  # the longer side of every image, in pixels, while it is described
 MIN_SIDE = 8

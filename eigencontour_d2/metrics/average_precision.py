@@ -7,6 +7,9 @@ import numpy as np
 
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike
+from eigencontour_d2.io.dataset import CocoDataset
+from eigencontour_d2.io.formats.coco import read_coco
+from eigencontour_d2.io.formats.results import Detections, read_results
 from eigencontour_d2.metrics.matching import (
     BOUNDARY_F,
     BOUNDARY_IOU,
@@ -17,9 +20,6 @@ from eigencontour_d2.metrics.matching import (
     match_groups,
 )
 from eigencontour_d2.parallel import kernel, map_chunks, thread_map
-from eigencontour_d2.readers.coco import read_coco
-from eigencontour_d2.readers.records import CocoDataset
-from eigencontour_d2.readers.results import Detections, read_results
 from eigencontour_d2.shapes.mask_batch import MaskBatch
 
 logger = logging.getLogger(__name__)

@@ -7,8 +7,8 @@ import torch
 from torch import nn
 
 from eigencontour_d2.errors import InputError
-from eigencontour_d2.readers.fields import shown
-from eigencontour_d2.readers.records import Category
+from eigencontour_d2.io.dataset import Category
+from eigencontour_d2.io.fields import shown
 
 # detectron2's checkpointer loads only tensors, and only into buffers of the same shape.
 TEXT_BYTES = 1024

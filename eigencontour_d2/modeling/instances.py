@@ -14,7 +14,7 @@ from detectron2.structures import BitMasks, Boxes, Instances, ROIMasks
 from torch import Tensor
 
 from eigencontour_d2.errors import InputError
-from eigencontour_d2.runtime.predictions import Predictions
+from eigencontour_d2.inference.predictions import Predictions
 from eigencontour_d2.shapes.outlines import Outlines
 from eigencontour_d2.shapes.polygons import mask_polygons
 from eigencontour_d2.shapes.rle import bitmap_to_rle, polygons_to_rles, rles_to_bitmaps

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from eigencontour_d2.files import PathLike
+from eigencontour_d2.io.dataset import CocoDataset
+from eigencontour_d2.io.formats.coco import inspect_coco
+from eigencontour_d2.io.image_files import locate_images
 from eigencontour_d2.limits import MAX_IMAGE_PIXELS
-from eigencontour_d2.readers.coco import inspect_coco
-from eigencontour_d2.readers.image_files import locate_images
-from eigencontour_d2.readers.records import CocoDataset
 from eigencontour_d2.shapes.fitting import MAX_AUTO_DIM
 from eigencontour_d2.study.ceilings import STAR_IOU, Ceilings, measure_ceilings
 from eigencontour_d2.study.protocols import Specimens

@@ -9,8 +9,8 @@ import numpy as np
 from tqdm import tqdm
 
 from eigencontour_d2.files import PathLike, write_csv, write_json
+from eigencontour_d2.io.dataset import CocoDataset
 from eigencontour_d2.metrics.summaries import curve_mean
-from eigencontour_d2.readers.records import CocoDataset
 from eigencontour_d2.study.describing import Descriptor, checked_dims, fit_descriptors
 from eigencontour_d2.study.protocols import BATCH, Specimens
 

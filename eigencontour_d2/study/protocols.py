@@ -15,9 +15,9 @@ from typing import Any, TypeVar
 import numpy as np
 
 from eigencontour_d2.errors import InputError
+from eigencontour_d2.io.dataset import CocoDataset
 from eigencontour_d2.metrics.polygon_scores import polygon_ious, score_polygons
 from eigencontour_d2.parallel import map_chunks
-from eigencontour_d2.readers.records import CocoDataset
 from eigencontour_d2.shapes.centres import inner_centres
 from eigencontour_d2.shapes.code import Profiles, Rule, rule_named
 from eigencontour_d2.shapes.compact import in_unit_boxes

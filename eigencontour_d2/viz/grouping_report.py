@@ -9,7 +9,7 @@ from eigencontour_d2.files import PathLike, write_csv, write_json
 from eigencontour_d2.grouping import Evaluation
 from eigencontour_d2.grouping.edges import SIGMAS
 from eigencontour_d2.grouping.evaluation import SIMILAR_CLASSES
-from eigencontour_d2.runtime.images import read_image
+from eigencontour_d2.io.images import read_image
 from eigencontour_d2.viz.grouping_images import show_image
 from eigencontour_d2.viz.sheets import label, save_figure
 

@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from eigencontour_d2.readers.fields import coco_box
-from eigencontour_d2.runtime.predictions import Predictions
-from eigencontour_d2.runtime.sizing import scaled_image
+from eigencontour_d2.inference.predictions import Predictions
+from eigencontour_d2.inference.preprocessing import scaled_image
+from eigencontour_d2.io.fields import coco_box
 
 MIN_LONG_SIDE = 640  # a smaller image is enlarged, so that outlines do not hide its objects
 DEFAULT_MIN_SCORE = 0.4

@@ -7,7 +7,7 @@ import sys
 import pytest
 from drawn_classes import CLASSES, write_class_folders
 
-from eigencontour_d2.runtime.images import read_image
+from eigencontour_d2.io.images import read_image
 
 ODD_NAME = r"=$\oops{$ 猫"
 

@@ -9,7 +9,7 @@ import shapely
 
 from eigencontour_d2 import InputError, evaluate, load_predictor, read_image
 from eigencontour_d2.engine.export import export_onnx
-from eigencontour_d2.runtime.images import write_image
+from eigencontour_d2.io.images import write_image
 
 
 @pytest.fixture(scope="module")

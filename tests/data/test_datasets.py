@@ -12,8 +12,8 @@ from scipy.io import savemat
 from eigencontour_d2 import ContourEvaluator, Outlines, register_coco
 from eigencontour_d2.data.builtin import register_builtin_datasets
 from eigencontour_d2.data.catalog import get_dataset
-from eigencontour_d2.readers.sbd import read_sbd
-from eigencontour_d2.runtime.images import write_image
+from eigencontour_d2.io.formats.sbd import read_sbd
+from eigencontour_d2.io.images import write_image
 from eigencontour_d2.shapes.rle import rles_to_bitmaps
 
 BLANK = np.zeros((40, 60, 3), np.uint8)

@@ -11,7 +11,7 @@ from references import iou, square
 from eigencontour_d2 import ContourMapper, Outlines, fit_code, polygons_to_rles, read_coco
 from eigencontour_d2.data.augmentations import PAD_COLOUR, ColourJitter, RandomWindow
 from eigencontour_d2.data.catalog import register_paths
-from eigencontour_d2.runtime.images import write_image
+from eigencontour_d2.io.images import write_image
 from eigencontour_d2.shapes.rle import rles_to_bitmaps
 
 

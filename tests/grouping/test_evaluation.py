@@ -5,8 +5,8 @@ from sklearn.metrics import balanced_accuracy_score
 
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.grouping import GroupingClassifier, evaluate, evaluation
-from eigencontour_d2.readers.class_folders import draw_shots, read_class_folders
-from eigencontour_d2.runtime.images import write_image
+from eigencontour_d2.io.class_folders import draw_shots, read_class_folders
+from eigencontour_d2.io.images import write_image
 
 
 @pytest.fixture(scope="module")

@@ -12,8 +12,8 @@ from references import square
 from eigencontour_d2 import ContourMapper, ContourTrainer, InputError, contours, polygons_to_rles
 from eigencontour_d2.data.catalog import register_paths
 from eigencontour_d2.engine.checkpoints import Checkpoint, ContourCheckpointer
+from eigencontour_d2.io.images import write_image
 from eigencontour_d2.model_zoo import config_names
-from eigencontour_d2.runtime.images import write_image
 from eigencontour_d2.shapes.rle import rles_to_bitmaps
 
 SMALL = [

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from shape_sets import blobs, exact_ious, outlines_of, rectangle, region
 
-from eigencontour_d2.readers.coco import read_coco
+from eigencontour_d2.io.formats.coco import read_coco
 from eigencontour_d2.shapes.area_fit import RayView
 from eigencontour_d2.shapes.code import ShapeCode
 from eigencontour_d2.shapes.compact import in_unit_boxes, sketched

@@ -5,9 +5,9 @@ import pytest
 from PIL import Image
 from shape_sets import blobs, coco_content, rectangle, write_coco
 
+from eigencontour_d2.io.formats.coco import coco_from_content
+from eigencontour_d2.io.formats.results import detections_from
 from eigencontour_d2.metrics.average_precision import score_detections
-from eigencontour_d2.readers.coco import coco_from_content
-from eigencontour_d2.readers.results import detections_from
 from eigencontour_d2.shapes.fitting import fit_detector_code
 from eigencontour_d2.shapes.rle import bitmap_to_rle, polygons_to_rles
 from eigencontour_d2.study import ceilings

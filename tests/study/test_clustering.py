@@ -6,7 +6,7 @@ import pytest
 from shape_sets import blobs, coco_content, outlines_of, rectangle, write_coco
 
 from eigencontour_d2.errors import InputError
-from eigencontour_d2.readers.coco import coco_from_content
+from eigencontour_d2.io.formats.coco import coco_from_content
 from eigencontour_d2.shapes.code import transform
 from eigencontour_d2.shapes.fitting import fit_code
 from eigencontour_d2.study import clustering

@@ -7,8 +7,8 @@ from PIL import Image
 from pycocotools import mask as mask_api
 from shape_sets import blobs, coco_content, write_coco
 
+from eigencontour_d2.io.formats.coco import coco_from_content, read_coco
 from eigencontour_d2.metrics.boundary import boundary_f
-from eigencontour_d2.readers.coco import coco_from_content, read_coco
 from eigencontour_d2.shapes.descriptors import rival_code
 from eigencontour_d2.shapes.fitting import fit_code
 from eigencontour_d2.shapes.rle import polygons_to_rles

@@ -4,7 +4,7 @@ from PIL import Image
 from shape_sets import blobs, coco_content, rectangle, write_coco
 
 from eigencontour_d2.errors import InputError
-from eigencontour_d2.readers.coco import coco_from_content
+from eigencontour_d2.io.formats.coco import coco_from_content
 from eigencontour_d2.shapes.outlines import Outlines
 from eigencontour_d2.study import pictures
 from eigencontour_d2.study.protocols import Specimens

@@ -3,7 +3,7 @@ import pytest
 from shape_sets import coco_content, rectangle
 
 from eigencontour_d2.errors import InputError
-from eigencontour_d2.readers.coco import coco_from_content
+from eigencontour_d2.io.formats.coco import coco_from_content
 from eigencontour_d2.study.protocols import Specimens
 
 BAR = [rectangle(10, 20, 110, 30)]

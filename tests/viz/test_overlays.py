@@ -1,6 +1,6 @@
 import numpy as np
 
-from eigencontour_d2.runtime.predictions import Predictions
+from eigencontour_d2.inference.predictions import Predictions
 from eigencontour_d2.viz.overlays import draw_overlay
 
 

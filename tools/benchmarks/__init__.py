@@ -8,9 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from eigencontour_d2.readers.coco import read_coco
-from eigencontour_d2.readers.image_files import locate_images
-from eigencontour_d2.readers.records import CocoDataset
+from eigencontour_d2.io.dataset import CocoDataset
+from eigencontour_d2.io.formats.coco import read_coco
+from eigencontour_d2.io.image_files import locate_images
 
 
 def with_image_paths(path: Path) -> tuple[CocoDataset, list[Path]]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks import time_and_memory
 from eigencontour_d2.files import write_json
-from eigencontour_d2.runtime.images import write_image
+from eigencontour_d2.io.images import write_image
 
 SIDE, CELL = 512, 16
 STEPS = 10

@@ -13,11 +13,11 @@ import numpy as np
 from benchmarks import best_times, report, with_image_paths, yolo
 from benchmarks.training import PEER, run_folder
 from eigencontour_d2.engine.export import export_onnx
-from eigencontour_d2.runtime.images import read_image
-from eigencontour_d2.runtime.onnx_predictor import OnnxPredictor
-from eigencontour_d2.runtime.predicting import load_predictor
-from eigencontour_d2.runtime.predictions import BasePredictor
-from eigencontour_d2.runtime.sizing import network_scale
+from eigencontour_d2.inference.onnx_predictor import OnnxPredictor
+from eigencontour_d2.inference.predicting import load_predictor
+from eigencontour_d2.inference.predictions import BasePredictor
+from eigencontour_d2.inference.preprocessing import network_scale
+from eigencontour_d2.io.images import read_image
 
 IMAGES, ROUNDS = 40, 5
 FAST_ONNX = "fast on ONNX Runtime"

@@ -10,7 +10,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from eigencontour_d2.files import read_json
-from eigencontour_d2.readers.scenes import write_scenes
+from eigencontour_d2.io.scenes import write_scenes
 
 SIZES = {"small": (20, 192), "large": (1000, 384)}  # images, and their side
 TRAIN_NET = Path(__file__).parents[1] / "train_net.py"

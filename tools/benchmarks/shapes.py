@@ -9,7 +9,7 @@ import cv2
 
 from benchmarks import best_times, report, time_and_memory
 from benchmarks.opencv_recipe import opencv_recipe
-from eigencontour_d2.readers.coco import read_coco
+from eigencontour_d2.io.formats.coco import read_coco
 from eigencontour_d2.shapes.code import RULES
 
 LARGE_FILE_SHAPES = 850_000

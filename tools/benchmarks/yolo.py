@@ -14,8 +14,8 @@ from benchmarks import with_image_paths
 from eigencontour_d2 import evaluate, get_config
 from eigencontour_d2.engine.derived import derive_from_data
 from eigencontour_d2.files import write_json, write_text
-from eigencontour_d2.readers.records import CocoDataset
-from eigencontour_d2.runtime.predictions import Predictions
+from eigencontour_d2.inference.predictions import Predictions
+from eigencontour_d2.io.dataset import CocoDataset
 from eigencontour_d2.shapes.polygons import mask_polygons
 from eigencontour_d2.shapes.rle import bitmap_to_rle
 

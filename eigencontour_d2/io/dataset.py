@@ -12,7 +12,7 @@ import numpy as np
 from pycocotools import mask as mask_api
 
 from eigencontour_d2.errors import InputError
-from eigencontour_d2.readers.fields import Id, coco_box, shown
+from eigencontour_d2.io.fields import Id, coco_box, shown
 from eigencontour_d2.shapes.outlines import Outlines, offsets_of
 from eigencontour_d2.shapes.rle import Rle, parts_to_rle
 

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from eigencontour_d2.errors import InputError
-from eigencontour_d2.readers.fields import Id, coco_box
-from eigencontour_d2.readers.records import Category
+from eigencontour_d2.io.dataset import Category
+from eigencontour_d2.io.fields import Id, coco_box
 from eigencontour_d2.shapes.outlines import Outlines
 from eigencontour_d2.shapes.polygons import mask_polygons
 from eigencontour_d2.shapes.rle import Rle, polygons_to_rles

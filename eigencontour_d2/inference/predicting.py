@@ -10,13 +10,13 @@ from tqdm import tqdm
 
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike
+from eigencontour_d2.inference.predictions import BasePredictor, Predictions
+from eigencontour_d2.inference.tiling import predict_in_tiles
+from eigencontour_d2.inference.writers import result_writer
+from eigencontour_d2.io.dataset import Category, ImageRecord
+from eigencontour_d2.io.fields import Id, shown
+from eigencontour_d2.io.sources import Frame, Source
 from eigencontour_d2.parallel import thread_map
-from eigencontour_d2.readers.fields import Id, shown
-from eigencontour_d2.readers.records import Category, ImageRecord
-from eigencontour_d2.runtime.predictions import BasePredictor, Predictions
-from eigencontour_d2.runtime.sources import Frame, Source
-from eigencontour_d2.runtime.tiling import predict_in_tiles
-from eigencontour_d2.runtime.writers import result_writer
 
 FAR_LARGER = 4  # times the training images' short side
 logger = logging.getLogger(__name__)
@@ -26,7 +26,7 @@ Picture = tuple[ImageRecord, np.ndarray]
 def load_predictor(path: PathLike, min_score: float = 0.05) -> BasePredictor:
     """For a run folder, a checkpoint or an `.onnx` file. The last needs neither torch nor detectron2."""
     if Path(path).suffix.lower() == ".onnx":
-        from eigencontour_d2.runtime.onnx_predictor import OnnxPredictor
+        from eigencontour_d2.inference.onnx_predictor import OnnxPredictor
 
         return OnnxPredictor(path, min_score)
     from eigencontour_d2.engine.predictor import Predictor

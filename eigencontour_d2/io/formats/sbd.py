@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from eigencontour_d2.errors import InputError
-from eigencontour_d2.readers.coco import coco_from_content
-from eigencontour_d2.readers.records import CocoDataset
+from eigencontour_d2.io.dataset import CocoDataset
+from eigencontour_d2.io.formats.coco import coco_from_content
 from eigencontour_d2.shapes.rle import bitmap_to_rle
 
 VOC_CLASSES = (

@@ -6,8 +6,8 @@ import numpy as np
 
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import write_json
-from eigencontour_d2.readers.coco import read_coco
-from eigencontour_d2.readers.image_files import default_image_root, locate_images
+from eigencontour_d2.io.formats.coco import read_coco
+from eigencontour_d2.io.image_files import default_image_root, locate_images
 
 
 def split_files(

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from eigencontour_d2.io.dataset import Category, ImageRecord
+from eigencontour_d2.io.fields import Id, id_key, id_order, number, shown
 from eigencontour_d2.limits import MAX_IMAGE_PIXELS
-from eigencontour_d2.readers.fields import Id, id_key, id_order, number, shown
-from eigencontour_d2.readers.records import Category, ImageRecord
 
 BACKGROUND_NAMES = frozenset(["background", "_background_", "__background__"])
 

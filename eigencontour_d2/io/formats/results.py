@@ -7,10 +7,10 @@ import numpy as np
 
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike, collector_paused, read_json
-from eigencontour_d2.readers.coco import read_rle
-from eigencontour_d2.readers.coco_tables import look_up
-from eigencontour_d2.readers.fields import corners, number, shown
-from eigencontour_d2.readers.records import CocoDataset, ImageRecord
+from eigencontour_d2.io.dataset import CocoDataset, ImageRecord
+from eigencontour_d2.io.fields import corners, number, shown
+from eigencontour_d2.io.formats.coco import read_rle
+from eigencontour_d2.io.formats.coco_tables import look_up
 from eigencontour_d2.shapes.mask_batch import MaskBatch
 from eigencontour_d2.shapes.outlines import Outlines, polygon_parts
 

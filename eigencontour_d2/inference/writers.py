@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from eigencontour_d2.files import csv_writer, json_list_writer, safe_name, write_json
-from eigencontour_d2.readers.fields import Id, coco_box
-from eigencontour_d2.readers.records import ImageRecord
-from eigencontour_d2.runtime.images import write_image
-from eigencontour_d2.runtime.predictions import Predictions
+from eigencontour_d2.inference.predictions import Predictions
+from eigencontour_d2.io.dataset import ImageRecord
+from eigencontour_d2.io.fields import Id, coco_box
+from eigencontour_d2.io.images import write_image
 from eigencontour_d2.shapes.polygons import polygon_areas, polygon_perimeters
 
 Writer = Callable[[ImageRecord, np.ndarray, Predictions], None]

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from references import square
 
 from eigencontour_d2 import InputError, Outlines, evaluate, fit_code, read_coco
-from eigencontour_d2.readers.coco import inspect_coco
+from eigencontour_d2.io.formats.coco import inspect_coco
 from eigencontour_d2.shapes.rle import checked_runs
 
 

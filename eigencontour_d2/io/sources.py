@@ -12,10 +12,10 @@ import numpy as np
 
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike
-from eigencontour_d2.readers.coco import inspect_coco
-from eigencontour_d2.readers.image_files import load_image, locate_images
-from eigencontour_d2.readers.records import Category, ImageRecord
-from eigencontour_d2.runtime.images import find_images
+from eigencontour_d2.io.dataset import Category, ImageRecord
+from eigencontour_d2.io.formats.coco import inspect_coco
+from eigencontour_d2.io.image_files import load_image, locate_images
+from eigencontour_d2.io.images import find_images
 
 VIDEO_SUFFIXES = frozenset([".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv"])
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike, load_archive, save_archive
+from eigencontour_d2.io.dataset import CocoDataset
+from eigencontour_d2.io.fields import coco_box
 from eigencontour_d2.parallel import map_chunks
-from eigencontour_d2.readers.fields import coco_box
-from eigencontour_d2.readers.records import CocoDataset
 from eigencontour_d2.shapes.code import FORMAT_VERSION, ShapeCode
 from eigencontour_d2.shapes.polygons import polygon_areas
 

@@ -5,9 +5,9 @@ import pytest
 from PIL import Image
 
 from eigencontour_d2 import read_coco
-from eigencontour_d2.readers.image_files import locate_images
-from eigencontour_d2.readers.splitting import split_files
-from eigencontour_d2.runtime.images import write_image
+from eigencontour_d2.io.image_files import locate_images
+from eigencontour_d2.io.images import write_image
+from eigencontour_d2.io.splitting import split_files
 
 
 @pytest.fixture

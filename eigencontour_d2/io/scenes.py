@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from eigencontour_d2.files import write_json
-from eigencontour_d2.readers.fields import coco_box
-from eigencontour_d2.runtime.images import write_image
+from eigencontour_d2.io.fields import coco_box
+from eigencontour_d2.io.images import write_image
 from eigencontour_d2.shapes.mask_batch import MaskBatch
 from eigencontour_d2.shapes.rle import bitmap_to_rle, polygons_to_rles, rles_to_bitmaps
 

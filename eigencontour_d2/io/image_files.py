@@ -10,10 +10,10 @@ from tqdm import tqdm
 
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike
+from eigencontour_d2.io.dataset import CocoDataset, ImageRecord
+from eigencontour_d2.io.fields import shown
+from eigencontour_d2.io.images import find_images, read_image
 from eigencontour_d2.parallel import thread_map
-from eigencontour_d2.readers.fields import shown
-from eigencontour_d2.readers.records import CocoDataset, ImageRecord
-from eigencontour_d2.runtime.images import find_images, read_image
 
 
 def _parts(name: str) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from eigencontour_d2.errors import InputError
-from eigencontour_d2.runtime.predictions import Predictions
+from eigencontour_d2.inference.predictions import Predictions
 
 OVERLAP = 0.25  # of a tile's side; an object up to this size is whole in some tile
 BORDER = 0.01  # of a tile's side: a box this near an inner border counts as cut

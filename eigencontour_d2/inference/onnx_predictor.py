@@ -12,10 +12,10 @@ import numpy as np
 
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike
+from eigencontour_d2.inference.predictions import BasePredictor, Predictions, checked_image
+from eigencontour_d2.inference.preprocessing import network_scale, scaled_image
+from eigencontour_d2.io.dataset import Category
 from eigencontour_d2.parallel import core_count, thread_map
-from eigencontour_d2.readers.records import Category
-from eigencontour_d2.runtime.predictions import BasePredictor, Predictions, checked_image
-from eigencontour_d2.runtime.sizing import network_scale, scaled_image
 
 FORMAT_VERSION = 1
 METADATA_KEY = "eigencontour"

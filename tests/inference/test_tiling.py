@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from references import seeds
 
-from eigencontour_d2.runtime.predictions import Predictions
-from eigencontour_d2.runtime.tiling import predict_in_tiles
+from eigencontour_d2.inference.predictions import Predictions
+from eigencontour_d2.inference.tiling import predict_in_tiles
 
 
 def find_blobs(images):

@@ -9,11 +9,11 @@ import numpy as np
 
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike, collector_paused, read_json
+from eigencontour_d2.io.dataset import CocoDataset, ImageRecord
+from eigencontour_d2.io.fields import Id, corners, flag, id_key, shown
+from eigencontour_d2.io.formats.coco_tables import look_up, read_categories, read_images
+from eigencontour_d2.io.formats.packing import FAULT, PolygonPacker
 from eigencontour_d2.limits import MAX_COORDINATE, MAX_IMAGE_PIXELS
-from eigencontour_d2.readers.coco_tables import look_up, read_categories, read_images
-from eigencontour_d2.readers.fields import Id, corners, flag, id_key, shown
-from eigencontour_d2.readers.packing import FAULT, PolygonPacker
-from eigencontour_d2.readers.records import CocoDataset, ImageRecord
 from eigencontour_d2.shapes.outlines import Outlines
 from eigencontour_d2.shapes.rle import Rle, as_rle, checked_runs, checked_size, run_bounds
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from eigencontour_d2.errors import InputError
-from eigencontour_d2.readers.class_folders import draw_shots, read_class_folders
+from eigencontour_d2.io.class_folders import draw_shots, read_class_folders
 
 
 def test_stray_files_and_folders_are_passed_over(tmp_path):

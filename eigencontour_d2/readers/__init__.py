@@ -1,1 +1,0 @@
-"""Files to checked records. No torch."""
