@@ -13,7 +13,6 @@ dependencies:
   - numba=0.68
   - scipy=1.18
   - scikit-learn=1.9
-  - scikit-image=0.26
   - py-opencv=4.13=headless*
   - pillow=12.3
   - pycocotools=2.0.11

@@ -1,4 +1,5 @@
 from pathlib import Path
+from runpy import run_path
 
 from setuptools import find_packages, setup
 
@@ -10,7 +11,7 @@ CONFIG_PACKAGES = [
 
 setup(
     name="eigencontour_d2",
-    version="0.1.0",
+    version=run_path("eigencontour_d2/__init__.py")["__version__"],
     description="Eigencontour instance segmentation and contour grouping for detectron2",
     long_description=Path("README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
@@ -19,25 +20,20 @@ setup(
     packages=find_packages(include=["eigencontour_d2*"]) + CONFIG_PACKAGES,
     package_dir={"eigencontour_d2.configs": "configs"},
     package_data={"eigencontour_d2": ["py.typed"], "": ["*.yaml"]},
-    # detectron2 is not on PyPI, so it cannot be listed here.
+    # detectron2 is not on PyPI. It is compiled for one torch, which pip must not replace.
     install_requires=[
-        "fvcore",
         "matplotlib",
         "numba>=0.59",
         "numpy",
         "opencv-python",
         "pillow",
         "pycocotools>=2.0.11",
-        "scikit-image",
         "scikit-learn",
         "scipy",
         "shapely>=2.1",
         "threadpoolctl>=3",
-        "timm>=1.0",
-        "torch>=2.4",
-        "torchvision",
         "tqdm",
     ],
-    extras_require={"onnx": ["onnx", "onnxruntime"]},
+    extras_require={"onnx": ["onnx", "onnxruntime"], "train": ["timm>=1.0"]},
     entry_points={"console_scripts": ["eigencontour = eigencontour_d2.cli:main"]},
 )

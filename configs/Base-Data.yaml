@@ -1,25 +1,32 @@
 # Input and schedule for a few minutes of CPU time on one's own data.
 VERSION: 2
+# These values hold until the data or trained weights give others. Set a key anywhere else, and it stands.
+PROVISIONAL:
+  MODEL:
+    PIXEL_MEAN: [123.675, 116.28, 103.53]
+    PIXEL_STD: [58.395, 57.12, 57.375]
+    BACKBONE:
+      BOTTOM_UP: TimmBackbone
+    TIMM:
+      NAME: convnext_atto.d2_in1k
+  INPUT:
+    FORMAT: RGB
+    MIN_SIZE_TRAIN: (232, 392)
+    MAX_SIZE_TRAIN: 648
+    MIN_SIZE_TEST: 304
+    MAX_SIZE_TEST: 504
+    WINDOW: 272
+  SOLVER:
+    WARMUP_ITERS: 150
 MODEL:
   MASK_ON: True
-  PIXEL_MEAN: [123.675, 116.28, 103.53]
-  PIXEL_STD: [58.395, 57.12, 57.375]
   BACKBONE:
-    BOTTOM_UP: TimmBackbone
     FREEZE_AT: 2
   TIMM:
-    NAME: convnext_atto.d2_in1k
     FREEZE_DEPTHWISE: True
 INPUT:
-  FORMAT: RGB
-  # The plugin's trainer replaces the sizes below, unless you change them. detectron2's uses them.
   FROM_DATA: True
-  MIN_SIZE_TRAIN: (232, 392)
   MIN_SIZE_TRAIN_SAMPLING: range
-  MAX_SIZE_TRAIN: 648
-  MIN_SIZE_TEST: 304
-  MAX_SIZE_TEST: 504
-  WINDOW: 272
   COLOUR_JITTER: 0.25
 DATALOADER:
   FILTER_EMPTY_ANNOTATIONS: False  # an image with no objects is a negative example
@@ -38,7 +45,6 @@ SOLVER:
     CLIP_VALUE: 1.0
   LR_SCHEDULER_NAME: WarmupCosineLR
   MAX_ITER: 5000
-  WARMUP_ITERS: 150
   WARMUP_FACTOR: 0.05
   CHECKPOINT_PERIOD: 500
   CHECKPOINTS_KEPT: 1

@@ -4,15 +4,19 @@ MODEL:
   META_ARCHITECTURE: EigenContourDetector
   BACKBONE:
     NAME: YoloNeck
-  YOLO_NECK:
-    IN_FEATURES: [res2, res3, res4, res5]
-    CHANNELS: [32, 64, 64, 64]
-    CONVS: 2
   YOLO:
-    ONE_TOWER: True
-    CANDIDATE_THRESH: 0.1
-  ROI_HEADS:
-    NUM_CLASSES: 0  # from the data
+    HEAD: PointHead
 SOLVER:
   ADAMW:
     MUON_FACTOR: 0.3
+PROVISIONAL:
+  MODEL:
+    YOLO_NECK:
+      IN_FEATURES: [res2, res3, res4, res5]
+      CHANNELS: [32, 64, 64, 64]
+      CONVS: 2
+    YOLO:
+      ONE_TOWER: True
+      CANDIDATE_THRESH: 0.1
+    ROI_HEADS:
+      NUM_CLASSES: 0  # from the data

@@ -6,7 +6,11 @@ Names load on first use, so that working with shapes and scores never imports to
 from importlib import import_module
 from typing import Any
 
+__version__ = "0.1.0"
 _HOMES = {
+    **dict.fromkeys(["read_dataset", "train", "load_predictor", "predict", "evaluate", "export"], "api"),
+    "Predictor": "inference.predictor",
+    "Predictions": "inference.predictions",
     "InputError": "errors",
     "Outlines": "shapes.outlines",
     "ShapeCode": "shapes.code",
@@ -15,7 +19,6 @@ _HOMES = {
     "read_coco": "io.formats.coco",
     "read_image": "io.images",
     "boundary_f": "metrics.boundary",
-    "evaluate": "metrics.average_precision",
     "check_dataset": "study.checking",
     "GroupingClassifier": "grouping",
     "add_eigencontour_config": "config",
@@ -25,7 +28,6 @@ _HOMES = {
     "contours": "modeling.instances",
     "ContourEvaluator": "evaluation.contour_evaluator",
     "ContourTrainer": "engine.trainer",
-    "load_predictor": "inference.predicting",
 }
 __all__ = list(_HOMES)
 

@@ -6,5 +6,7 @@ def setup_environment() -> None:
     from detectron2.config.defaults import _C
 
     from eigencontour_d2.config import add_eigencontour_config
+    from eigencontour_d2.data.builtin import register_builtin_datasets
 
     add_eigencontour_config(_C)
+    register_builtin_datasets()

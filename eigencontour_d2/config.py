@@ -1,29 +1,44 @@
 """The plugin's config keys."""
 
-from importlib import import_module
 from typing import Any
 
-COMPONENTS = ("backbones.darknet", "backbones.timm_backbone", "backbones.necks", "detector", "mask_head")
+from eigencontour_d2.errors import InputError
+
+MIN_TORCH = "2.4"
 
 
 def add_eigencontour_config(cfg: Any) -> None:
-    """Add the keys to `cfg`, and the components and data sets to detectron2's registries."""
+    """Add this plugin's keys to a config, and its components to detectron2's registries.
+
+    From here on the config notes which keys are set, so that trained weights and data fill only the others.
+
+    Args:
+        cfg: from detectron2's `get_cfg()`. It is changed in place.
+
+    >>> from detectron2.config import get_cfg
+    >>> cfg = get_cfg()
+    >>> add_eigencontour_config(cfg)
+    >>> cfg.MODEL.CONTOURS.RAYS
+    360
+    """
     # Not at the top: importing detectron2 may run `autoload`, which needs this function to exist.
     import torch
     from detectron2.config import CfgNode
     from detectron2.utils.file_io import PathManager
     from iopath.common.file_io import g_pathmgr
 
+    from eigencontour_d2.data.builtin import register_public_datasets
+    from eigencontour_d2.engine.settings import Config
+
+    if torch.__version__ < MIN_TORCH:
+        raise InputError(f"this needs torch {MIN_TORCH} or later, with a detectron2 that is built for it")
     for manager in (PathManager, g_pathmgr):
         manager.set_logging(False)  # iopath's telemetry only prints a traceback
-    for component in COMPONENTS:
-        import_module(f"eigencontour_d2.modeling.{component}")
-    import_module("eigencontour_d2.data.builtin").register_builtin_datasets()
-    if "CONTOURS" in cfg.MODEL:  # `autoload` has been here
+    register_public_datasets()
+    if "CONTOURS" in Config.track(cfg).MODEL:  # `autoload` has been here
         return
     if not torch.cuda.is_available():
-        cfg.MODEL.DEVICE = "cpu"
-    import_module("eigencontour_d2.modeling.grouping").add_grouping_config(cfg)
+        cfg.fill({"MODEL.DEVICE": "cpu"})
 
     # The shape code, for both heads. The class count is MODEL.ROI_HEADS.NUM_CLASSES.
     contours = cfg.MODEL.CONTOURS = CfgNode()
@@ -42,15 +57,15 @@ def add_eigencontour_config(cfg: Any) -> None:
     ray_step.CHANNELS = 32
     ray_step.POSITIVES_PER_IMAGE = 12
 
-    detector = cfg.MODEL.YOLO = CfgNode()
-    detector.HEAD = "PointHead"  # anchor-free; "AnchorHead" is YOLOv3's
-    detector.IN_FEATURES = ["p3", "p4", "p5"]
-    detector.ONE_TOWER = False  # whether PointHead's classes and shapes share their hidden layer
-    detector.RAY_FEATURE = "p2"
-    detector.ANCHORS_PER_LEVEL = 3
-    detector.SCORE_THRESH_TEST = 0.05
-    detector.CANDIDATE_THRESH = 0.05  # on the head's score, before the ray step spends time on a detection
-    detector.NMS_THRESH_TEST = 0.5
+    yolo = cfg.MODEL.YOLO = CfgNode()
+    yolo.HEAD = "PointHead"  # anchor-free; "AnchorHead" is YOLOv3's
+    yolo.IN_FEATURES = ["p3", "p4", "p5"]
+    yolo.ONE_TOWER = False  # whether PointHead's classes and shapes share their hidden layer
+    yolo.RAY_FEATURE = "p2"
+    yolo.ANCHORS_PER_LEVEL = 3
+    yolo.SCORE_THRESH_TEST = 0.05
+    yolo.CANDIDATE_THRESH = 0.05  # on the head's score, before the ray step spends time on a detection
+    yolo.NMS_THRESH_TEST = 0.5
 
     # The network under YoloNeck, build_any_fpn_backbone and build_any_retinanet_backbone.
     cfg.MODEL.BACKBONE.BOTTOM_UP = "TimmBackbone"
@@ -67,13 +82,16 @@ def add_eigencontour_config(cfg: Any) -> None:
     neck.CHANNELS = [128, 256, 512]
     neck.CONVS = 5  # a level; 1 x 1 and 3 x 3 in turn
 
+    cfg.MODEL.GROUPING = CfgNode()
+    cfg.MODEL.GROUPING.PRESET = "default"  # or "paper"
+    cfg.MODEL.GROUPING.SHOTS = 0  # training images a class, drawn with SEED; 0 takes all
+
     # The keys below act in this plugin's trainer; detectron2's own script passes over them.
     cfg.DATASETS.IMAGE_ROOT = ""  # for data sets named by a .json path; by default beside the file
-    cfg.INPUT.FROM_DATA = False  # derive the sizes, flips and detection limit that are left as shipped
+    cfg.INPUT.FROM_DATA = False  # derive the sizes, flips and detection limit that nobody has set
     cfg.INPUT.SIZE_FACTOR = 1.0  # on the derived input size
     cfg.INPUT.TEST_SIZE_FACTOR = 1.0  # on that again, for prediction alone
     cfg.INPUT.WINDOW = 0  # the side of the square that training cuts from a scaled image; 0 for none
-    cfg.INPUT.NATIVE_SIZE = 0  # the training images' usual short side, which `predict --tile` uses
     cfg.INPUT.COLOUR_JITTER = 0.0
     cfg.DATALOADER.CACHE_MEGABYTES = 0  # of decoded training images, in each loading process
     cfg.SOLVER.MINUTES = 0.0  # above 0, the schedule of MAX_ITER steps is stretched to this time
@@ -86,3 +104,4 @@ def add_eigencontour_config(cfg: Any) -> None:
     cfg.SOLVER.ADAMW.WEIGHT_DECAY = 0.05
     cfg.SOLVER.CHECKPOINTS_KEPT = 0  # beside the final one; 0 keeps all
     cfg.TEST.MAX_DETS = 100  # scored for each image and class; 100 is COCO's rule
+    cfg.setdefault("FLOAT32_PRECISION", "")  # of GPUs; detectron2's main branch has this key already

@@ -5,13 +5,25 @@ from collections.abc import Callable
 
 HOW_TO_INSTALL = {
     "detectron2": "it is not on PyPI, so run `conda install -c conda-forge detectron2`, or `make env`",
-    "onnx": "run `pip install onnx`",
-    "onnxruntime": "run `pip install onnxruntime`",
+    "torch": "it comes with detectron2, so run `conda install -c conda-forge detectron2`, or `make env`",
+    **{name: f"run `pip install {name}`" for name in ("onnx", "onnxruntime", "timm")},
 }
 
 
 class InputError(ValueError):
-    """A file, option or config value is wrong. The message names it and says what to do."""
+    """A file, option or config value is wrong. The message names it and says what to do.
+
+    >>> try:
+    ...     read_dataset("missing.json")
+    ... except InputError as error:
+    ...     print(error)
+    missing.json: No such file or directory
+    """
+
+
+def check_version(source: object, version: int, newest: int) -> None:
+    if version > newest:
+        raise InputError(f"{source} has format version {version}; upgrade eigencontour_d2 to read it")
 
 
 def exit_status(job: Callable[[], int | None]) -> int:

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from eigencontour_d2.errors import InputError
+from eigencontour_d2.errors import InputError, check_version
 from eigencontour_d2.limits import MAX_ARCHIVE_BYTES
 
 PathLike = str | os.PathLike[str]
@@ -141,6 +141,5 @@ def load_archive(path: PathLike, kinds: Sequence[str], version: int) -> dict[str
         raise InputError(f"{path} is not a {kinds[0]} file from eigencontour: {error}") from None
     if found_kind not in kinds:
         raise InputError(f"{path} is a {found_kind} file, not a {kinds[0]} file")
-    if found_version > version:
-        raise InputError(f"{path} has format version {found_version}; upgrade eigencontour_d2 to read it")
+    check_version(path, found_version, version)
     return arrays

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +10,14 @@ import yaml  # type: ignore[import-untyped]
 from detectron2.config import CfgNode, get_cfg
 
 from eigencontour_d2.config import add_eigencontour_config
+from eigencontour_d2.data.builtin import register_builtin_datasets
+from eigencontour_d2.engine.settings import Config
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike
 
 _PACKAGE = Path(__file__).parent
 # Inside the package in a wheel, and beside it in a clone.
 CONFIG_ROOT = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
-
 
 # The one piece of Python in detectron2's own configs: RetinaNet's anchor sizes.
 _RETINANET_SIZES = re.compile(
@@ -46,42 +47,38 @@ def config_file(name: PathLike) -> Path:
     for path in (Path(name), CONFIG_ROOT / name, CONFIG_ROOT / f"{name}.yaml"):
         if path.suffix in (".yaml", ".yml") and path.is_file():
             return path
-    raise InputError(
-        f"there is no config {str(name)!r}. Name a .yaml file, or one of: {', '.join(config_names())}"
-    )
+    shipped = ", ".join(config_names())
+    raise InputError(f"there is no config {str(name)!r}. Name a .yaml file, or one of: {shipped}")
 
 
-def base_config() -> CfgNode:
+def get_config(
+    name: PathLike | None = "default", overrides: Mapping[str, Any] | Sequence[Any] = ()
+) -> Config:
+    """A config for detectron2 or for this plugin. No config file can run code.
+
+    It also registers the COCO files below DETECTRON2_DATASETS, each under its path.
+
+    Args:
+        name: a shipped name or a .yaml file. With None, every key has its default.
+        overrides: config values by key, or as a list of keys and values in turn.
+
+    >>> cfg = get_config("demo", {"INPUT.WINDOW": 96})
+    >>> cfg.MODEL.WEIGHTS = "run/model_final.pth"  # the keys that nobody has set follow the weights
+    >>> cfg.INPUT.WINDOW, cfg.MODEL.ROI_HEADS.NUM_CLASSES
+    (96, 5)
+    """
     cfg = get_cfg()
     add_eigencontour_config(cfg)
+    register_builtin_datasets()
+    if name is not None:
+        path = config_file(name)
+        try:
+            cfg.merge_from_other_cfg(_ConfigReader.load_yaml_with_base(str(path), allow_unsafe=False))
+        except (AssertionError, KeyError, ValueError, TypeError, AttributeError, yaml.YAMLError) as error:
+            raise InputError(f"{path}: {' '.join(str(error).split())}") from None
+    if not isinstance(overrides, Mapping):
+        if len(overrides) % 2:
+            raise InputError(f"config overrides come as KEY VALUE pairs, but these do not: {list(overrides)}")
+        overrides = dict(zip(overrides[::2], overrides[1::2], strict=True))
+    cfg.override(overrides)
     return cfg
-
-
-def get_config(name: PathLike = "default", overrides: Sequence[Any] = ()) -> CfgNode:
-    """A config by name or path, with `overrides` as KEY VALUE pairs. No config file can run code."""
-    cfg, path = _ConfigReader(base_config()), config_file(name)
-    try:
-        cfg.merge_from_file(str(path), allow_unsafe=False)
-    except (AssertionError, KeyError, ValueError, TypeError, AttributeError, yaml.YAMLError) as error:
-        raise InputError(f"{path}: {' '.join(str(error).split())}") from None
-    override(cfg, overrides)
-    return CfgNode(cfg)
-
-
-def override(cfg: CfgNode, pairs: Sequence[Any]) -> None:
-    if len(pairs) % 2:
-        raise InputError(
-            f"config overrides come as KEY VALUE pairs, but these do not: {' '.join(map(str, pairs))}"
-        )
-    for key, value in zip(pairs[::2], pairs[1::2], strict=True):
-        # yacs refuses `5` for a float key.
-        spellings = [value, f"{value}.0"] if str(value).isdecimal() else [value]
-        errors = []
-        for spelling in spellings:
-            try:
-                cfg.merge_from_list([key, spelling])
-                break
-            except (AssertionError, KeyError, ValueError, TypeError) as error:
-                errors.append(error)
-        else:
-            raise InputError(f"cannot set {key} to {value}: {errors[0]}")

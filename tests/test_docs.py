@@ -1,66 +1,66 @@
 """Runs the code in the docs and the docstrings."""
 
 import doctest
-import importlib
+import inspect
 import json
-import os
 import re
-import subprocess
-import sys
-import sysconfig
-from pathlib import Path
+import shutil
 
 import pytest
+from doc_programs import D2_TOOLS, ROOT, run_blocks, shortened
 
-ROOT = Path(__file__).parents[1]
+import eigencontour_d2
 
 
-def run_blocks(page, folder, datasets, languages=("bash", "python")):
-    """Each shell block runs by itself; the Python blocks run together, after them."""
-    for name in ("configs", "tools"):
-        (folder / name).symlink_to(ROOT / name)
-    environment = os.environ | {
-        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
-        "DETECTRON2_DATASETS": str(datasets),
-        "D2_TOOLS": f"{sysconfig.get_path('purelib')}/tools",
-        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
-    }
-    blocks = {
-        kind: re.findall(rf"```{kind}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL) for kind in languages
-    }
-    commands = [["bash", "-ec", block] for block in blocks.get("bash", [])]
-    for command in [*commands, [sys.executable, "-c", "\n".join(blocks["python"])]]:
-        done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-        assert done.returncode == 0, f"{command[-1]}\n{done.stdout[-2000:]}\n{done.stderr[-3000:]}"
-    return done.stdout
+def page(name):
+    return (ROOT / name).read_text()
+
+
+@pytest.fixture
+def workspace(scenes, trained_run, tmp_path, monkeypatch):
+    """The current folder, with the files that examples name."""
+    shutil.copytree(scenes, tmp_path, dirs_exist_ok=True)
+    shutil.copy(scenes / "images/val_0001.jpg", tmp_path / "photo.jpg")
+    (tmp_path / "run").symlink_to(trained_run)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
 
 
 def test_recipes(scenes, tmp_path):
-    if not Path(sysconfig.get_path("purelib"), "tools/train_net.py").exists():
+    if not (D2_TOOLS / "train_net.py").exists():
         pytest.skip("this build of detectron2 does not install its scripts")
-    run_blocks("docs/recipes.md", tmp_path, scenes)
+    run_blocks(page("docs/recipes.md"), tmp_path, scenes)
     output = tmp_path / "output"
     assert "Starting training from iteration 6" in (output / "stock/log.txt").read_text()
-    assert all((output / run / "model_final.pth").exists() for run in ("lazy-detector", "lazy-rcnn", "two"))
+    runs = ("lazy-detector", "lazy-rcnn", "two", "own")
+    assert all((output / run / "model_final.pth").exists() for run in runs)
     assert "AP_F" in json.loads((output / "ours/evaluation/scores.json").read_text())
 
 
 def test_shapes_page(scenes, tmp_path):
-    assert float(run_blocks("docs/shapes.md", tmp_path, scenes, ["python"]).split()[-1]) > 0.9
+    assert float(run_blocks(page("docs/shapes.md"), tmp_path, scenes, ["python"]).split()[-1]) > 0.9
 
 
-def test_prediction_page(scenes, trained_run, tmp_path, cli):
-    (tmp_path / "run").symlink_to(trained_run)
-    (tmp_path / "photo.jpg").symlink_to(scenes / "images/val_0001.jpg")
-    assert cli("export", trained_run, "-o", tmp_path / "model.onnx")[0] == 0
-    assert re.search(
-        "ellipse|triangle|rectangle|star|clover",
-        run_blocks("docs/prediction.md", tmp_path, scenes, ["python"]),
-    )
-    assert (tmp_path / "outlined.jpg").exists()
+def test_prediction_page(workspace):
+    eigencontour_d2.export("run", "model.onnx")
+    printed = run_blocks(page("docs/prediction.md"), workspace, workspace, ["python"])
+    assert re.search("ellipse|triangle|rectangle|star|clover", printed)
+    assert (workspace / "outlined.jpg").exists()
 
 
-@pytest.mark.parametrize("module", ["shapes.outlines", "shapes.code", "metrics.boundary"])
-def test_docstrings(module):
-    failed, attempted = doctest.testmod(importlib.import_module(f"eigencontour_d2.{module}"))
+@pytest.mark.parametrize("name", ["README.md", "docs/python.md"])
+def test_training_from_python(workspace, name):
+    (workspace / "run").unlink()
+    run_blocks(shortened(page(name)), workspace, workspace, ["python"])
+    assert (workspace / "run/scores.json").exists() and (workspace / "outlined.png").exists()
+
+
+@pytest.mark.parametrize("name", eigencontour_d2.__all__)
+def test_every_public_name_documents_its_arguments_and_has_an_example_that_runs(workspace, name):
+    public = {each: getattr(eigencontour_d2, each) for each in eigencontour_d2.__all__}
+    text = inspect.getdoc(public[name])
+    arguments = [] if name == "InputError" else inspect.signature(public[name]).parameters
+    assert [each for each in arguments if not re.search(rf"^    (\w+, )*{each}(, \w+)*: ", text, re.M)] == []
+    example = doctest.DocTestParser().get_doctest(text, public, name, None, 0)
+    failed, attempted = doctest.DocTestRunner(verbose=False).run(example)
     assert attempted and not failed

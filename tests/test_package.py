@@ -3,12 +3,23 @@ import os
 import shutil
 import subprocess
 import sys
+from importlib import metadata
 from pathlib import Path
 
 import pytest
+from drawn_classes import write_class_folders
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 ROOT = Path(__file__).parents[1]
 TORCH_FREE = ("shapes", "metrics", "grouping", "io", "inference", "viz", "study", "cli")
+# Makes the packages that a plain install would lack fail to import.
+WITHOUT = """
+import sys
+sys.modules.update(dict.fromkeys(sys.argv.pop(1).split()))
+from eigencontour_d2.cli import main
+sys.exit(main())
+"""
 
 
 def python(*words, **options):
@@ -26,25 +37,6 @@ def test_the_lower_layers_need_neither_torch_nor_detectron2():
     )
 
 
-def test_onnx_prediction_needs_neither(trained_run, scenes, tmp_path, cli):
-    cli("export", trained_run, "-o", tmp_path / "a.onnx")
-    block = (
-        "import sys; sys.modules.update(torch=None, detectron2=None); from eigencontour_d2.cli import main"
-    )
-    words = [
-        "predict",
-        tmp_path / "a.onnx",
-        scenes / "val.json",
-        "-o",
-        tmp_path,
-        "--overlays",
-        "--polygons",
-        "--csv",
-    ]
-    python("-c", f"{block}; sys.exit(main())", *words)
-    assert json.loads((tmp_path / "results.json").read_text())
-
-
 def test_importing_changes_no_default():
     script = (
         "from detectron2.config import get_cfg; before = get_cfg().dump(); from eigencontour_d2 import *; "
@@ -53,7 +45,9 @@ def test_importing_changes_no_default():
     assert python("-c", script) == "True\n"
 
 
-@pytest.mark.parametrize("first", ["config", "model_zoo", "data.catalog", "modeling.coder"])
+@pytest.mark.parametrize(
+    "first", ["config", "model_zoo", "data.catalog", "modeling.coder", "engine.settings", "api"]
+)
 def test_autoload_allows_any_order_of_imports(first):
     script = f"import eigencontour_d2.{first}, detectron2.config as c; print(c.get_cfg().MODEL.CONTOURS.RAYS)"
     assert (
@@ -101,6 +95,48 @@ def installed(tmp_path_factory):
     )
     shutil.rmtree(source)
     return os.environ | {"PYTHONPATH": str(folder / "site")}
+
+
+def installed_with(requirements, extra=""):
+    """The names of all that pip installs for these requirements."""
+    names = set()
+    for requirement in map(Requirement, requirements or []):
+        if requirement.marker is None or requirement.marker.evaluate({"extra": extra}):
+            name = canonicalize_name(requirement.name)
+            is_known = name != "opencv-python"  # conda's build has no metadata; it needs only NumPy
+            names |= {name} | (installed_with(metadata.requires(name)) if is_known else set())
+    return names
+
+
+def test_the_plain_install_has_no_torch_and_runs_every_command_that_needs_none(
+    installed, trained_run, scenes, tmp_path, cli
+):
+    (wheel,) = metadata.distributions(path=[installed["PYTHONPATH"]])
+    present = installed_with(wheel.requires, "onnx")
+    assert present.isdisjoint({"torch", "torchvision", "timm", "scikit-image"})
+    assert not any(Requirement(each).name == "torch" for each in wheel.requires)  # pip must leave it alone
+    owners = metadata.packages_distributions().items()
+    absent = {module for module, names in owners if present.isdisjoint(map(canonicalize_name, names))}
+    absent -= {"cv2", "eigencontour_d2", "mkl", "_distutils_hack"}
+    assert {"torch", "detectron2", "timm", "yaml"} <= absent
+    shutil.copytree(scenes, tmp_path, dirs_exist_ok=True)
+    write_class_folders(tmp_path / "photos")
+    cli("export", trained_run, "-o", tmp_path / "a.onnx")
+    for words in (
+        "check val.json --images images -o worst.png",
+        "fit train.json -o basis.npz",
+        "encode val.json --basis basis.npz -o codes.npz",
+        "decode codes.npz -o shapes.json",
+        "compare val.json val.json -o compared --dims 6",
+        "cluster val.json -o clusters -k 3",
+        "figures val.json -o figures",
+        "predict a.onnx val.json -o found --overlays --polygons --csv",
+        "evaluate val.json found/results.json",
+        "grouping learn photos -o classifier.npz",
+        "grouping classify classifier.npz photos/ring/0.png --explain why",
+    ):
+        python("-c", WITHOUT, " ".join(absent), *words.split(), cwd=tmp_path)
+    assert json.loads((tmp_path / "found/results.json").read_text())
 
 
 def test_the_main_job_runs_from_the_wheel(installed, tmp_path):

@@ -3,18 +3,21 @@
 
 import sys
 from argparse import Namespace
+from typing import Any
 
-from eigencontour_d2.cli import spare_the_collector
+from eigencontour_d2.cli import tune_process
 from eigencontour_d2.errors import exit_status
 
 
 def main(args: Namespace) -> None:
     from eigencontour_d2.engine import jobs
     from eigencontour_d2.engine.grouping import run_grouping
-    from eigencontour_d2.model_zoo import get_config
+    from eigencontour_d2.engine.models import builds
+    from eigencontour_d2.modeling.grouping import ContourGroupingClassifier
 
-    cfg = get_config(args.config_file or "default", args.opts)
-    if cfg.MODEL.META_ARCHITECTURE == "ContourGroupingClassifier":
+    tune_process()  # again, for a process that was spawned
+    cfg = config_of(args)
+    if builds(cfg, ContourGroupingClassifier):
         run_grouping(cfg, eval_only=args.eval_only, resume=args.resume)
     elif args.eval_only:
         jobs.evaluate(cfg, args.resume)
@@ -22,19 +25,27 @@ def main(args: Namespace) -> None:
         jobs.train(cfg, args.resume, verbose=True)
 
 
+def config_of(args: Namespace) -> Any:
+    from eigencontour_d2.engine.arguments import set_arguments
+    from eigencontour_d2.model_zoo import get_config
+
+    goes_on = args.resume and not args.eval_only
+    cfg = get_config(args.config_file or (None if goes_on else "default"), args.opts)
+    set_arguments(cfg, {"SOLVER.MINUTES": getattr(args, "minutes", None)})
+    return cfg
+
+
 def start() -> None:
-    spare_the_collector()
+    tune_process()
     # Imported here, so that a missing detectron2 gets a plain message.
     from detectron2.engine import default_argument_parser
 
-    from eigencontour_d2.engine.jobs import launch_processes
+    from eigencontour_d2.engine.processes import launch_processes
 
     parser = default_argument_parser()
     parser.add_argument("--minutes", type=float, help="fit the whole learning-rate schedule into this time")
     args = parser.parse_args()
-    if args.minutes is not None:
-        args.opts += ["SOLVER.MINUTES", args.minutes]
-    launch_processes(main, args)
+    launch_processes(main, args, config_of(args).MODEL.DEVICE)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,5 @@
 # A few steps with no download: it shows that a set-up runs, and learns next to nothing.
 _BASE_: ../demo.yaml
-MODEL:
-  BACKBONE:
-    BOTTOM_UP: Darknet
-  DARKNET:
-    VARIANT: tiny
 DATALOADER:
   NUM_WORKERS: 0
 SOLVER:

@@ -1,52 +1,45 @@
 """The `eigencontour` command.
 
-Each command is a module with `add_arguments(parser)` and `run(args)`, whose docstring is its help.
-Heavy imports happen inside `run`, so that `--help` and the torch-free commands start quickly.
+Each command is a function, whose docstring is its help. Heavy imports happen inside it,
+so that `--help` and the torch-free commands start quickly.
 """
 
 import argparse
 import atexit
+import ctypes
 import gc
 import logging
 import os
+import platform
 import warnings
 from collections.abc import Sequence
-from importlib import import_module
 
+from eigencontour_d2 import __version__
+from eigencontour_d2.cli import codes, grouping, models, study
 from eigencontour_d2.errors import exit_status
 
-COMMANDS = (
-    "check",
-    "fit",
-    "encode",
-    "decode",
-    "compare",
-    "cluster",
-    "figures",
-    "train",
-    "predict",
-    "evaluate",
-    "export",
-    "demo",
-    "grouping",
-)
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # glibc's names for `mallopt`
 
 
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="eigencontour", description="Object outlines from images.")
-    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
-    for name in COMMANDS:
-        module = import_module(f"{__name__}.{name}")
-        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
-        module.add_arguments(command)
-        command.set_defaults(run=module.run)
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for module in (models, study, codes, grouping):
+        module.add_commands(commands)
     return parser
 
 
-def spare_the_collector() -> None:
-    """Importing torch makes many lasting objects, and going over them takes a third of a short command."""
+def tune_process() -> None:
+    """Settings for the whole process, which a command may make and a library call may not."""
+    # Importing torch makes many lasting objects, and going over them takes a third of a short command.
     gc.set_threshold(5000, 100)
     atexit.register(gc.freeze)
+    # glibc hands each freed feature map back to the system, and every step then faults it in again.
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_THRESHOLD, 2**25)
+        libc.mallopt(M_TRIM_THRESHOLD, 2**30)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -55,11 +48,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     args, rest = parser.parse_known_args(argv)
     if rest and ("overrides" not in args or any(word.startswith("--") for word in rest)):
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
-    args.overrides = [*getattr(args, "overrides", []), *rest]
+    if rest:
+        args.overrides = [*args.overrides, *rest]
     # The libraries' own complaints about an image would come on top of our one message.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     warnings.filterwarnings("ignore", module="PIL")
-    spare_the_collector()
+    tune_process()
     logger = logging.getLogger("eigencontour_d2")
     logger.handlers, logger.propagate = [logging.StreamHandler()], False
     logger.setLevel(logging.INFO)

@@ -5,8 +5,9 @@ import json
 import logging
 from pathlib import Path
 
-from eigencontour_d2.cli.options import add_json_option, positive_int
+from eigencontour_d2.cli.options import Commands, add_command, positive_int
 from eigencontour_d2.errors import InputError
+from eigencontour_d2.files import safe_name
 
 logger = logging.getLogger(__name__)
 
@@ -15,55 +16,42 @@ CLASSES_DRAWN = 40
 PICTURE_SUFFIXES = (".png", ".jpg", ".jpeg", ".pdf", ".svg")
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
+def add_commands(commands: Commands) -> None:
+    parser = commands.add_parser("grouping", help=__doc__, description=__doc__)
     actions = parser.add_subparsers(required=True, metavar="ACTION")
-    commands = []
-    for action in (learn, classify, evaluate, show, pairs):
-        commands.append(actions.add_parser(action.__name__, help=action.__doc__, description=action.__doc__))
-        commands[-1].set_defaults(action=action)
-    learning, classifying, evaluating, showing, drawing = commands
+    learning = add_command(actions, learn, output="model.npz")
+    classifying = add_command(actions, classify, has_json=True)
+    evaluating = add_command(actions, evaluate, has_json=True)
+    showing, drawing = add_command(actions, show), add_command(actions, pairs)
 
-    for command in (learning, evaluating):
-        command.add_argument("folder", metavar="FOLDER", help="one subfolder of images a class")
-        command.add_argument("--preset", choices=("default", "paper"), default="default")
-        command.add_argument("--seed", type=int, default=0, help="for drawing the shots (default: 0)")
-    learning.add_argument("-o", "--output", required=True, metavar="model.npz")
-    learning.add_argument("--shots", type=positive_int, metavar="N", help="images a class (default: all)")
+    for add in (learning, evaluating):
+        add("folder", metavar="FOLDER", help="one subfolder of images a class")
+        add("--preset", choices=("default", "paper"), default="default")
+        add("--seed", type=int, default=0, help="for drawing the shots (default: 0)")
+    learning("--shots", type=positive_int, metavar="N", help="images a class (default: all)")
 
-    evaluating.add_argument("--shots", type=positive_int, default=2, metavar="N", help="default: 2")
-    evaluating.add_argument("--folds", type=positive_int, default=5, metavar="N", help="default: 5")
-    evaluating.add_argument(
-        "--ablate", action="store_true", help="each descriptor and scale alone and left out"
-    )
-    evaluating.add_argument("--square", action="store_true", help="stretch every image to a square first")
-    evaluating.add_argument(
-        "-o", "--output", metavar="DIR", help="write the report, a table and figures here"
-    )
+    evaluating("--shots", type=positive_int, default=2, metavar="N", help="default: 2")
+    evaluating("--folds", type=positive_int, default=5, metavar="N", help="default: 5")
+    evaluating("--ablate", action="store_true", help="each descriptor and scale alone and left out")
+    evaluating("--square", action="store_true", help="stretch every image to a square first")
+    evaluating("-o", "--output", metavar="DIR", help="write the report, a table and figures here")
 
-    for command in (classifying, drawing):
-        command.add_argument("model", metavar="MODEL", help="a file from `grouping learn`")
-    classifying.add_argument("inputs", nargs="+", metavar="INPUT", help="images, or folders of them")
-    classifying.add_argument("--explain", metavar="DIR", help="draw what decided each prediction")
-    classifying.add_argument(
-        "--top", type=positive_int, metavar="N", help="default: 5 classes; all with --json"
-    )
-    for command in (classifying, evaluating):
-        add_json_option(command)
+    for add in (classifying, drawing):
+        add("model", metavar="MODEL", help="a file from `grouping learn`")
+    classifying("inputs", nargs="+", metavar="INPUT", help="images, or folders of them")
+    classifying("--explain", metavar="DIR", help="draw what decided each prediction")
+    classifying("--top", type=positive_int, metavar="N", help="default: 5 classes; all with --json")
 
-    showing.add_argument("image", metavar="IMAGE")
-    drawing.add_argument("--classes", nargs="+", metavar="NAME", help=f"default: the first {CLASSES_DRAWN}")
-    for command in (showing, drawing):
-        command.add_argument("-o", "--output", type=_picture_path, required=True, metavar="out.png")
+    showing("image", metavar="IMAGE")
+    drawing("--classes", nargs="+", metavar="NAME", help=f"default: the first {CLASSES_DRAWN}")
+    for add in (showing, drawing):
+        add("-o", "--output", type=_picture_path, required=True, metavar="out.png")
 
 
 def _picture_path(text: str) -> str:
     if Path(text).suffix.lower() not in PICTURE_SUFFIXES:
         raise argparse.ArgumentTypeError(f"{text!r} does not end in one of {' '.join(PICTURE_SUFFIXES)}")
     return text
-
-
-def run(args: argparse.Namespace) -> None:
-    args.action(args)
 
 
 def learn(args: argparse.Namespace) -> None:
@@ -78,7 +66,6 @@ def learn(args: argparse.Namespace) -> None:
 
 def classify(args: argparse.Namespace) -> None:
     """Rank the classes for each image."""
-    from eigencontour_d2.files import safe_name
     from eigencontour_d2.grouping import GroupingClassifier
     from eigencontour_d2.io.images import find_images, read_image
 
@@ -100,9 +87,8 @@ def classify(args: argparse.Namespace) -> None:
             # Numbered, because images in different folders often share a name.
             picture = Path(args.explain) / f"{number:04}_{safe_name(path.stem)}.png"
             save_figure(explanation_figure(image, explanation), picture)
-            report.setdefault("explanations", {})[str(path)] = {
-                "picture": str(picture)
-            } | explanation.to_json()
+            explanations = report.setdefault("explanations", {})
+            explanations[str(path)] = {"picture": str(picture), **explanation.to_json()}
     if args.json:
         print(json.dumps(report))
 

@@ -49,16 +49,15 @@ class RandomWindow(T.Augmentation):
     def get_transform(self, image: np.ndarray, boxes: np.ndarray | None) -> T.Transform:
         height, width = image.shape[:2]
         low, high = min(self.short_sides), max(self.short_sides)
-        scale = network_scale(height, width, high, self.max_size) * (low / high) ** np.random.random()
-        scales = np.full(2, scale)
+        largest = network_scale(np.array([height, width]), high, self.max_size)
+        scales = np.full(2, largest * (low / high) ** np.random.random())
         slack = scales * (width, height) - self.side
         corner = np.random.random(2) * slack
         if boxes is not None and len(boxes) and np.random.random() < ON_OBJECT_SHARE:
             # In a large and sparse image, most windows would be empty.
             box = boxes[np.random.randint(len(boxes))].reshape(2, 2) * scales
-            corner = corner.clip(*np.sort([box[1] - self.side, box[0]], axis=0)).clip(
-                slack.clip(max=0), slack.clip(min=0)
-            )
+            corner = corner.clip(*np.sort([box[1] - self.side, box[0]], axis=0))
+            corner = corner.clip(slack.clip(max=0), slack.clip(min=0))
         return WindowTransform(scales, corner, self.side)
 
 

@@ -12,9 +12,9 @@ from detectron2.structures import BoxMode
 
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike, write_json
-from eigencontour_d2.io.dataset import Category, CocoDataset
+from eigencontour_d2.io.dataset import Category, CocoDataset, coco_tables
 from eigencontour_d2.io.formats.coco import coco_from_content, read_coco
-from eigencontour_d2.io.image_files import locate_images
+from eigencontour_d2.io.image_files import located
 
 _loaders: dict[str, Callable[[], CocoDataset]] = {}
 
@@ -48,29 +48,31 @@ def register_dataset(name: str, read: Callable[[], CocoDataset], image_root: Pat
 
     @cache
     def load() -> CocoDataset:
-        dataset = read()
-        locate_images(dataset, image_root)
-        dataset.raise_problems()
+        dataset = located(read(), image_root)
         if len({type(image.id) for image in dataset.images}) > 1:  # pycocotools sorts the ids
             for image in dataset.images:
                 image.id = str(image.id)
-        MetadataCatalog.get(name).set(
-            thing_classes=dataset.class_names,
-            thing_dataset_id_to_contiguous_id={
-                category.id: index for index, category in enumerate(dataset.categories)
-            },
-        )
+        indices = {category.id: index for index, category in enumerate(dataset.categories)}
+        metadata.set(thing_classes=dataset.class_names, thing_dataset_id_to_contiguous_id=indices)
         return dataset
 
     DatasetCatalog.register(name, lambda: dataset_dicts(load()))
-    MetadataCatalog.get(name).set(evaluator_type="coco", json_file=CleanCopy(name))
+    metadata = MetadataCatalog.get(name).set(evaluator_type="coco", json_file=CleanCopy(name))
     _loaders[name] = load
 
 
 def register_coco(name: str, json_file: PathLike, image_root: PathLike | None = None) -> None:
     """Like detectron2's `register_coco_instances`, through this plugin's reader.
 
-    Without `image_root`, images are looked for below the file's folder.
+    Args:
+        name: for DATASETS.TRAIN and DATASETS.TEST.
+        json_file: a COCO file. It is read, and its images are checked, when the data set is first used.
+        image_root: the folder of its images. By default they are looked for below the file's folder.
+
+    >>> from detectron2.data import DatasetCatalog
+    >>> register_coco("scenes", "val.json", "images")
+    >>> len(DatasetCatalog.get("scenes"))
+    6
     """
     json_file = Path(json_file).absolute()
     register_dataset(name, lambda: read_coco(json_file), image_root)
@@ -93,9 +95,9 @@ def register_paths(names: Iterable[str], image_root: PathLike | None = None) -> 
 
 def dataset_dicts(dataset: CocoDataset) -> list[dict[str, Any]]:
     """detectron2's standard records. `outlines` is extra: the annotations' shapes, with their holes."""
-    boxes, usable, records = dataset.outlines.boxes().tolist(), dataset.usable, []
-    order = dataset.objects_by_image()
-    for image, objects in zip(dataset.images, order, strict=True):
+    boxes, usable = dataset.outlines.boxes().tolist(), dataset.usable
+    records = []
+    for image, objects in zip(dataset.images, dataset.objects_by_image(), strict=True):
         outlines = dataset.outlines.take(objects)
         annotations = [
             {
@@ -108,16 +110,8 @@ def dataset_dicts(dataset: CocoDataset) -> list[dict[str, Any]]:
             }
             for row, index in enumerate(objects)
         ]
-        size = {"height": image.height, "width": image.width}
-        records.append(
-            {
-                "file_name": str(image.path),
-                "image_id": image.id,
-                **size,
-                "annotations": annotations,
-                "outlines": outlines,
-            }
-        )
+        record = {"file_name": str(image.path), "height": image.height, "width": image.width}
+        records.append({**record, "image_id": image.id, "annotations": annotations, "outlines": outlines})
     return records
 
 
@@ -138,9 +132,7 @@ def _foreign_dataset(name: str, load: Callable[[], list[dict[str, Any]]]) -> Coc
     try:
         records, metadata = load(), MetadataCatalog.get(name)
     except FileNotFoundError as error:
-        raise InputError(
-            f"data set {name}: {error.filename} is missing; is DETECTRON2_DATASETS set?"
-        ) from None
+        raise InputError(f"{name}: {error.filename} is missing; is DETECTRON2_DATASETS set?") from None
     if not metadata.get("thing_classes"):
         raise InputError(f"data set {name} has no `thing_classes` in its metadata")
     ids = {index: id_ for id_, index in metadata.get("thing_dataset_id_to_contiguous_id", {}).items()}
@@ -156,14 +148,10 @@ def _foreign_dataset(name: str, load: Callable[[], list[dict[str, Any]]]) -> Coc
         for image in images
         for entry in image.get("annotations", [])
     ]
-    categories = [
-        {"id": ids.get(index, index), "name": text} for index, text in enumerate(metadata.thing_classes)
-    ]
-    dataset = coco_from_content(
-        {"images": images, "categories": categories, "annotations": annotations}, name
-    )
+    categories = [Category(ids.get(index, index), text) for index, text in enumerate(metadata.thing_classes)]
+    content = coco_tables([], categories) | {"images": images, "annotations": annotations}
     # Contiguous ids are what models predict, so the registered order and count of classes must stand.
-    dataset = dataset.with_categories([Category(entry["id"], entry["name"]) for entry in categories])
+    dataset = coco_from_content(content, name).with_categories(categories)
     for image in dataset.images:
         image.path = Path(image.file_name)
     return dataset

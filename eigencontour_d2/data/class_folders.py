@@ -4,11 +4,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import torch
 from detectron2.data import DatasetCatalog, MetadataCatalog
 
 from eigencontour_d2.data.catalog import datasets_root
+from eigencontour_d2.data.mapper import image_tensor
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike
 from eigencontour_d2.io.class_folders import read_class_folders
@@ -49,22 +48,12 @@ def labelled_images(name: str) -> tuple[list[Record], list[str]]:
         register_class_folders(name, folder)
     records, class_names = DatasetCatalog.get(name), MetadataCatalog.get(name).get("thing_classes")
     if not records or not class_names or any("category_id" not in record for record in records):
-        raise InputError(
-            f"data set {name} does not give each image one class; name a folder of class folders"
-        )
+        raise InputError(f"{name} does not give each image one class; name a folder of class folders")
     return records, class_names
 
 
-class ClassificationMapper:
-    """Adds `image` (channels x height x width, `uint8`), `height` and `width` to a record.
-
-    It neither resizes nor augments: the classifier scales and mirrors images itself.
-    """
-
-    def __init__(self, image_format: str = "RGB") -> None:
-        self.channel_step = -1 if image_format == "BGR" else 1
-
-    def __call__(self, record: Record) -> Record:
-        image = read_image(record["file_name"])
-        tensor = torch.from_numpy(np.ascontiguousarray(image[..., :: self.channel_step])).permute(2, 0, 1)
-        return {**record, "image": tensor, "height": image.shape[0], "width": image.shape[1]}
+def with_image(record: Record, image_format: str) -> Record:
+    """The classifier's mapper. It resizes and augments nothing: the classifier does that itself."""
+    image = read_image(record["file_name"])
+    height, width = image.shape[:2]
+    return {**record, "image": image_tensor(image, image_format), "height": height, "width": width}

@@ -9,11 +9,12 @@ import torch
 from detectron2.config import CfgNode, configurable
 from detectron2.data import detection_utils
 from detectron2.data import transforms as T
+from detectron2.data.detection_utils import create_keypoint_hflip_indices, transform_keypoint_annotations
+from detectron2.modeling import META_ARCH_REGISTRY, ROI_MASK_HEAD_REGISTRY
 from detectron2.structures import Boxes, BoxMode, Instances, Keypoints, PolygonMasks
 
 from eigencontour_d2.data.augmentations import PAD_COLOUR, training_augmentations
-from eigencontour_d2.data.targets import add_contour_targets
-from eigencontour_d2.inference.preprocessing import network_scale, scaled_image
+from eigencontour_d2.inference.preprocessing import network_input, network_scale
 from eigencontour_d2.io.dataset import ImageRecord
 from eigencontour_d2.io.image_files import load_image
 from eigencontour_d2.shapes.code import ShapeCode
@@ -21,6 +22,7 @@ from eigencontour_d2.shapes.outlines import Outlines
 
 MIN_SIDE = 1.0  # pixels: a thinner remnant is ignored
 MIN_VISIBLE_SHARE = 0.1  # of an object's box, after cropping
+TARGET_FIELDS = ("gt_outline_boxes", "gt_centres", "gt_coefficients")
 
 
 def image_tensor(image: np.ndarray, image_format: str) -> torch.Tensor:
@@ -28,8 +30,39 @@ def image_tensor(image: np.ndarray, image_format: str) -> torch.Tensor:
     return torch.from_numpy(image.transpose(2, 0, 1)[:: -1 if image_format == "BGR" else 1].copy())
 
 
+def add_contour_targets(
+    instances: Instances, outlines: Outlines, code: ShapeCode, which: np.ndarray | None
+) -> None:
+    """`which` holds each object's basis. The outlines go along, for targets that depend on predictions."""
+    instances.gt_outlines = outlines
+    # A data set's own boxes need not be tight, so the boxes of the encoding are kept beside them.
+    for name, values in zip(TARGET_FIELDS, code.encode(outlines, which), strict=True):
+        instances.set(name, torch.as_tensor(values, dtype=torch.float32, device=instances.gt_classes.device))
+
+
 class ContourMapper:
-    """Gives `image` and, for training, `instances` and `ignored_boxes`. It serves stock models too."""
+    """Gives `image` and, for training, `instances` and `ignored_boxes`. It serves stock models too.
+
+    `ContourMapper(cfg, is_train)` takes the arguments from a config.
+
+    Args:
+        is_train: whether to augment, and to give the ground truth.
+        augmentations: detectron2's, or this plugin's.
+        image_format: "RGB" or "BGR".
+        sizes: the short side and the longest side to scale images to first; in training, only down.
+        code: the model's own, to encode with. Without it, the model encodes the outlines.
+        class_names: to find each class's basis, if the code has several.
+        polygon_masks: also give `gt_masks`, for detectron2's mask heads.
+        hide_unlabelled: paint over objects with no mask, for models that do not read `ignored_boxes`.
+        keypoint_flips: each keypoint's index in a mirrored image, to give `gt_keypoints`.
+        cache_megabytes: of decoded images to keep.
+
+    >>> from detectron2.data import DatasetCatalog
+    >>> register_coco("mapped", "train.json")
+    >>> inputs = ContourMapper(get_config("default", ["INPUT.WINDOW", 96]))(DatasetCatalog.get("mapped")[0])
+    >>> tuple(inputs["image"].shape), inputs["instances"].has("gt_outlines")
+    ((3, 96, 96), True)
+    """
 
     @configurable
     def __init__(
@@ -46,15 +79,6 @@ class ContourMapper:
         keypoint_flips: Sequence[int] | None = None,
         cache_megabytes: int = 0,
     ) -> None:
-        """
-        Args:
-            sizes: the short side and the longest side to scale images to first; in training, only down.
-            code: the model's own, to encode with. Without it, the model encodes the outlines.
-            class_names: to find each class's basis, if the code has several.
-            polygon_masks: also give `gt_masks`, for detectron2's mask heads.
-            hide_unlabelled: paint over objects with no mask, for models that do not read `ignored_boxes`.
-            keypoint_flips: each keypoint's index in a mirrored image, to give `gt_keypoints`.
-        """
         self.is_train, self.augmentations = is_train, T.AugmentationList(list(augmentations))
         self.image_format = image_format
         self.sizes, self.code, self.keypoint_flips = sizes, code, keypoint_flips
@@ -68,19 +92,16 @@ class ContourMapper:
         settings = {"is_train": is_train, "image_format": cfg.INPUT.FORMAT}
         if not is_train:
             return {**settings, "sizes": (cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.MAX_SIZE_TEST)}
-        is_one_stage = cfg.MODEL.META_ARCHITECTURE == "EigenContourDetector"
+        is_one_stage = hasattr(META_ARCH_REGISTRY.get(cfg.MODEL.META_ARCHITECTURE), "reads_outlines")
+        has_contour_head = hasattr(ROI_MASK_HEAD_REGISTRY.get(cfg.MODEL.ROI_MASK_HEAD.NAME), "reads_outlines")
         # Shrinking once, before the cache, spares each step the large original.
         shrinks = cfg.INPUT.WINDOW and not cfg.INPUT.CROP.ENABLED
-        flips = (
-            detection_utils.create_keypoint_hflip_indices(cfg.DATASETS.TRAIN)
-            if cfg.MODEL.KEYPOINT_ON
-            else None
-        )
+        flips = create_keypoint_hflip_indices(cfg.DATASETS.TRAIN) if cfg.MODEL.KEYPOINT_ON else None
         return {
             **settings,
             "augmentations": training_augmentations(cfg),
             "sizes": (max(cfg.INPUT.MIN_SIZE_TRAIN), cfg.INPUT.MAX_SIZE_TRAIN) if shrinks else (0, 0),
-            "polygon_masks": not is_one_stage and cfg.MODEL.ROI_MASK_HEAD.NAME != "EigenContourMaskHead",
+            "polygon_masks": not (is_one_stage or has_contour_head),
             "hide_unlabelled": not is_one_stage,
             "keypoint_flips": flips,
             "cache_megabytes": cfg.DATALOADER.CACHE_MEGABYTES,
@@ -93,9 +114,8 @@ class ContourMapper:
             return self.cache[name]
         image = load_image(ImageRecord(0, name, record.get("width", 0), record.get("height", 0), Path(name)))
         size = np.array(image.shape[:2])
-        scale = network_scale(image.shape[0], image.shape[1], *self.sizes)
-        if scale < 1 or not self.is_train:
-            image = scaled_image(image, scale)
+        if network_scale(size, *self.sizes) < 1 or not self.is_train:
+            image = network_input(image, self.sizes)
         if image.nbytes <= self.cache_room:
             self.cache[name], self.cache_room = (image, size), self.cache_room - image.nbytes
         return image, size
@@ -119,9 +139,8 @@ class ContourMapper:
         is_object = has_mask & ~np.array([entry.get("iscrowd", 0) for entry in annotations], bool)
         labels = None
         if "sem_seg_file_name" in record:
-            labels = resize.apply_segmentation(
-                detection_utils.read_image(record["sem_seg_file_name"], "L").squeeze(2)
-            )
+            labels = detection_utils.read_image(record["sem_seg_file_name"], "L").squeeze(2)
+            labels = resize.apply_segmentation(labels)
         augmented = T.AugInput(image, boxes=outlines.boxes()[is_object], sem_seg=labels)
         transforms = self.augmentations(augmented)
         image, size = augmented.image, augmented.image.shape[:2]
@@ -147,10 +166,7 @@ class ContourMapper:
             instances.gt_masks = PolygonMasks([outlines.polygons(index) for index in range(len(outlines))])
         if self.keypoint_flips is not None:
             moves = (T.TransformList([resize, transforms]), size, self.keypoint_flips)
-            points = [
-                detection_utils.transform_keypoint_annotations(entry["keypoints"], *moves)
-                for entry in annotations
-            ]
+            points = [transform_keypoint_annotations(entry["keypoints"], *moves) for entry in annotations]
             instances.gt_keypoints = Keypoints(np.reshape(points, (len(points), len(self.keypoint_flips), 3)))
         if labels is not None:
             inputs["sem_seg"] = torch.from_numpy(augmented.sem_seg.astype(np.int64))
@@ -160,9 +176,7 @@ class ContourMapper:
 def _outlines(record: dict[str, Any]) -> tuple[Outlines, np.ndarray]:
     """Each annotation's shape, and whether it is a mask. One without a mask has its box as its shape."""
     annotations = record.get("annotations", [])
-    has_mask = np.array(
-        [entry.get("has_mask", bool(entry.get("segmentation"))) for entry in annotations], bool
-    )
+    has_mask = np.array([each.get("has_mask", bool(each.get("segmentation"))) for each in annotations], bool)
     if "outlines" in record and len(record["outlines"]) == len(annotations):
         return record["outlines"], has_mask
 
@@ -170,9 +184,8 @@ def _outlines(record: dict[str, Any]) -> tuple[Outlines, np.ndarray]:
         x0, y0, x1, y1 = BoxMode.convert(list(entry["bbox"]), entry["bbox_mode"], BoxMode.XYXY_ABS)
         return [[x0, y0, x1, y0, x1, y1, x0, y1]]
 
-    return Outlines.from_segmentations(
-        entry.get("segmentation") or box_polygon(entry) for entry in annotations
-    ), has_mask
+    segmentations = (entry.get("segmentation") or box_polygon(entry) for entry in annotations)
+    return Outlines.from_segmentations(segmentations), has_mask
 
 
 def _shows_enough(boxes: np.ndarray, whole_boxes: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""The training data as models need it before their first step: to fit a basis and anchors."""
+"""The hook through which both heads get what they need of the training data, under any trainer."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 from detectron2.config import CfgNode
-from detectron2.data import DatasetCatalog, MetadataCatalog
+from detectron2.data import MetadataCatalog
 from detectron2.utils import comm
 
 from eigencontour_d2.data.catalog import get_dataset
@@ -37,23 +37,15 @@ class TrainingShapes:
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> TrainingShapes:
-        mirror = cfg.INPUT.RANDOM_FLIP == "horizontal"
-        return cls(
-            cfg.DATASETS.TRAIN, cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.MAX_SIZE_TEST, mirror, cfg.DATASETS.TEST
-        )
-
-    def are_registered(self) -> bool:
-        return bool(self.datasets) and all(name in DatasetCatalog for name in self.datasets)
+        sizes = (cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.MAX_SIZE_TEST)
+        return cls(cfg.DATASETS.TRAIN, *sizes, cfg.INPUT.RANDOM_FLIP == "horizontal", cfg.DATASETS.TEST)
 
     def categories(self) -> list[Category]:
         if not self.datasets:
-            raise InputError("there is no training data; set DATASETS.TRAIN")
+            raise InputError("there is no training data; set DATASETS.TRAIN, or to predict, MODEL.WEIGHTS")
         first, *others = map(get_dataset, self.datasets)
-        for other in others:
-            if other.class_names != first.class_names:
-                raise InputError(
-                    f"{first.source} and {other.source} must list the same classes in the same order"
-                )
+        if unlike := [other.source for other in others if other.class_names != first.class_names]:
+            raise InputError(f"{first.source} and {unlike[0]} must list the same classes in the same order")
         if not any(dataset.usable.any() for dataset in (first, *others)):
             raise InputError(f"{first.source} has no objects with masks to learn from")
         return first.categories
@@ -74,14 +66,10 @@ class TrainingShapes:
         for dataset in map(get_dataset, self.datasets):
             chosen = np.flatnonzero(dataset.usable)
             chosen = chosen[:: len(chosen) // MAX_SHAPES + 1]
-            scales = [
-                network_scale(image.height, image.width, self.min_size, self.max_size)
-                for image in dataset.images
-            ]
+            sizes = np.array([(image.height, image.width) for image in dataset.images])
+            scales = np.array([network_scale(size, self.min_size, self.max_size) for size in sizes])
             outlines = dataset.outlines.take(chosen)
-            vertex_scales = np.repeat(
-                np.array(scales)[dataset.image_index[chosen]], np.diff(outlines.vertex_offsets)
-            )
+            vertex_scales = np.repeat(scales[dataset.image_index[chosen]], np.diff(outlines.vertex_offsets))
             batches.append(outlines.with_vertices(outlines.vertices * vertex_scales[:, None]))
             names += [dataset.categories[index].name for index in dataset.class_index[chosen]]
         return Outlines.concatenate(batches), names

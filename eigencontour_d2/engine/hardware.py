@@ -1,7 +1,8 @@
 """Getting the most from the processor."""
 
-import ctypes
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 import torch
@@ -9,7 +10,6 @@ from detectron2.config import CfgNode
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 # Not their other subclasses, which may do more. The last is timm's, and holds an activation.
 FOLDABLE = ("Conv2d", "Float32Conv", "BatchNorm2d", "BatchNormAct2d")
 
@@ -26,17 +26,24 @@ def mixed_precision(cfg: CfgNode) -> torch.autocast:
     """For training: float16 on a GPU, and bfloat16 on a CPU that has it."""
     if torch.device(cfg.MODEL.DEVICE).type == "cuda":
         return torch.autocast("cuda", enabled=cfg.SOLVER.AMP.ENABLED)
-    return torch.autocast(
-        "cpu", enabled=(cfg.SOLVER.BFLOAT16 or cfg.SOLVER.AMP.ENABLED) and cpu_has_bfloat16()
-    )
+    is_wanted = cfg.SOLVER.BFLOAT16 or cfg.SOLVER.AMP.ENABLED
+    return torch.autocast("cpu", enabled=is_wanted and cpu_has_bfloat16())
 
 
-def keep_freed_memory() -> None:
-    """glibc hands each freed feature map back to the system, and every step then faults it in again."""
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(M_MMAP_THRESHOLD, 2**25)
-        libc.mallopt(M_TRIM_THRESHOLD, 2**30)
+@contextmanager
+def torch_settings(cfg: CfgNode) -> Iterator[None]:
+    """CUDNN_BENCHMARK and FLOAT32_PRECISION, for as long as a job lasts."""
+    cudnn, precision = torch.backends.cudnn, cfg.FLOAT32_PRECISION if cfg.MODEL.DEVICE != "cpu" else ""
+    allows_tf32 = precision != "highest" if precision else cudnn.allow_tf32
+    earlier = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision(precision or earlier)
+    try:
+        with cudnn.flags(
+            cudnn.enabled, cfg.CUDNN_BENCHMARK, deterministic=cudnn.deterministic, allow_tf32=allows_tf32
+        ):
+            yield
+    finally:
+        torch.set_float32_matmul_precision(earlier)
 
 
 @torch.no_grad()

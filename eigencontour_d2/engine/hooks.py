@@ -6,7 +6,6 @@ from time import perf_counter
 from typing import Any
 
 from detectron2.engine import HookBase
-from detectron2.utils import comm
 from tqdm import tqdm
 
 from eigencontour_d2.data.training_shapes import on_first_rank
@@ -21,9 +20,8 @@ class Schedule(HookBase):
         self.progress = 0.0
 
     def before_step(self) -> None:
-        self.scheduler.last_epoch = (
-            int(self.progress * self.steps) if self.seconds else self.trainer.iter
-        ) - 1
+        step = int(self.progress * self.steps) if self.seconds else self.trainer.iter
+        self.scheduler.last_epoch = step - 1
         self.scheduler.step()
         self.trainer.storage.put_scalar("lr", self.scheduler.get_last_lr()[0], smoothing_hint=False)
         self.started = perf_counter()
@@ -33,9 +31,8 @@ class Schedule(HookBase):
         trainer.storage.put_scalar("time", duration)
         if trainer.iter > trainer.start_iter:  # the first step compiles and warms up
             self.elapsed += duration
-        self.progress = (trainer.iter + 1) / self.steps
+        self.progress = on_first_rank(self._progress) if self.seconds else self._progress()
         if self.seconds:
-            self.progress = on_first_rank(lambda: min(self.elapsed / self.seconds, 1))
             # Other hooks know the last step by `max_iter`.
             trainer.max_iter = trainer.iter + 1 if self.progress == 1 else sys.maxsize
 
@@ -44,9 +41,10 @@ class Schedule(HookBase):
 
     def load_state_dict(self, state: dict[str, float]) -> None:
         self.elapsed = state["elapsed"]
-        self.progress = (
-            min(self.elapsed / self.seconds, 1) if self.seconds else (self.trainer.iter + 1) / self.steps
-        )
+        self.progress = self._progress()
+
+    def _progress(self) -> float:
+        return min(self.elapsed / self.seconds, 1) if self.seconds else (self.trainer.iter + 1) / self.steps
 
 
 class ProgressBar(HookBase):
@@ -54,15 +52,9 @@ class ProgressBar(HookBase):
         self.schedule = schedule
 
     def before_train(self) -> None:
-        self.bar = tqdm(
-            desc="training",
-            total=1000,
-            initial=int(1000 * self.schedule.progress),
-            bar_format="{l_bar}{bar}| {elapsed}<{remaining}{postfix}",
-            mininterval=0.5 if sys.stderr.isatty() else 10,
-            miniters=1,
-            disable=not comm.is_main_process(),
-        )
+        layout = {"bar_format": "{l_bar}{bar}| {elapsed}<{remaining}{postfix}", "desc": "training"}
+        pace = {"mininterval": 0.5 if sys.stderr.isatty() else 10, "miniters": 1}
+        self.bar = tqdm(total=1000, initial=int(1000 * self.schedule.progress), **layout, **pace)
 
     def after_step(self) -> None:
         loss = self.trainer.storage.history("total_loss").median(20)

@@ -17,11 +17,8 @@ def keep_blocked_layout(graph: onnx.GraphProto) -> None:
     """Respell hard swish and spatial means, around which ONNX Runtime would reorder whole feature maps."""
     weights = {weight.name: weight for weight in graph.initializer}
     constants = {node.output[0]: node.attribute[0].t for node in graph.node if node.op_type == "Constant"}
-    widths = {
-        node.output[0]: weights[node.input[1]].dims[0]
-        for node in graph.node
-        if node.op_type == "Conv" and node.input[1] in weights
-    }
+    convs = [node for node in graph.node if node.op_type == "Conv" and node.input[1] in weights]
+    widths = {conv.output[0]: weights[conv.input[1]].dims[0] for conv in convs}
 
     def is_spatial_mean(node: onnx.NodeProto) -> bool:
         axes = constants.get(node.input[-1]) if node.op_type == "ReduceMean" else None

@@ -1,4 +1,7 @@
-"""AdamW, with Muon's update (Jordan et al. 2024) for the hidden layers that start from random weights."""
+"""AdamW, with Muon's update (Jordan et al. 2024) for the hidden layers that start from random weights.
+
+timm's Muon always orthogonalises in bfloat16, which is over ten times slower on a CPU that lacks it.
+"""
 
 import math
 from collections import defaultdict
@@ -25,7 +28,8 @@ def orthogonalised(matrix: Tensor) -> Tensor:
         return orthogonalised(matrix.T).T
     if matrix.is_cpu and cpu_has_bfloat16():
         matrix = matrix.bfloat16()
-    matrix, (linear, cubic, quintic) = matrix / (matrix.norm() + 1e-7), NEWTON_SCHULZ
+    matrix = matrix / (matrix.norm() + 1e-7)
+    linear, cubic, quintic = NEWTON_SCHULZ
     for _ in range(ITERATIONS):
         gram = matrix @ matrix.T
         matrix = matrix.addmm(gram.addmm(gram, gram, beta=cubic, alpha=quintic), matrix, beta=linear)
@@ -72,9 +76,8 @@ def build_adamw(cfg: CfgNode, model: nn.Module) -> MuonAdamW:
         muon = adamw.MUON_FACTOR * (weight not in pretrained and _suits_muon(weight))
         if weight.requires_grad:
             groups[cfg.SOLVER.BASE_LR * factor, weight.ndim > 1, muon].append(weight)
-    return MuonAdamW(
-        [
-            {"params": members, "lr": rate, "weight_decay": adamw.WEIGHT_DECAY * decays, "muon": muon}
-            for (rate, decays, muon), members in sorted(groups.items(), reverse=True)
-        ]
-    )
+    settings = []
+    for (rate, decays, muon), members in sorted(groups.items(), reverse=True):
+        decay = adamw.WEIGHT_DECAY * decays
+        settings.append({"params": members, "lr": rate, "weight_decay": decay, "muon": muon})
+    return MuonAdamW(settings)

@@ -1,92 +1,134 @@
-"""Checks and settings that come before any long work."""
+"""Settling what a run is, before any long work: a new one by its plan, a resumed one by its checkpoint."""
 
+import json
+import logging
 from pathlib import Path
+from typing import Any, NamedTuple
 
+import torch
 from detectron2.config import CfgNode
+from detectron2.engine import DefaultTrainer
 from detectron2.utils import comm
 
 from eigencontour_d2.data.catalog import get_dataset, register_paths
 from eigencontour_d2.data.training_shapes import TrainingShapes
-from eigencontour_d2.engine.checkpoints import FINAL, Checkpoint, last_checkpoint
-from eigencontour_d2.engine.derived import TEST_KEYS, derive_from_data, fill_unset, value_of
-from eigencontour_d2.engine.models import set_class_count, stored_config, thawed
+from eigencontour_d2.engine.checkpoints import FINAL, Checkpoint, last_checkpoint, read_checkpoint
+from eigencontour_d2.engine.plan import Statistics, plan
+from eigencontour_d2.engine.settings import MASK_HEAD, NETWORK_KEYS, Config
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike
-from eigencontour_d2.io.dataset import Category
-from eigencontour_d2.io.fields import shown
-from eigencontour_d2.model_zoo import override
-from eigencontour_d2.modeling.layout import follow_weights
+from eigencontour_d2.io.formats.coco import read_coco
+from eigencontour_d2.manifest import Manifest, Settings, flattened
+from eigencontour_d2.parallel import core_count
 
-# They decide which weights the optimizer's state is for, so a resumed run keeps its own.
-OPTIMIZER_KEYS = ("SOLVER.ADAMW.MUON_FACTOR", "MODEL.BACKBONE.FREEZE_AT", "MODEL.TIMM.FREEZE_NORMS")
+# What a checkpoint's weights and its optimizer's state are for. All other keys may change on resuming.
+FIXED_KEYS = ("MODEL.", "INPUT.", "SOLVER.ADAMW.")
+BEFORE_MUON = {"SOLVER.ADAMW.MUON_FACTOR": 0.0, "MODEL.TIMM.FREEZE_NORMS": False}  # early runs lack the keys
+FEW_CORES = 4  # with so few, data-loading workers would only take cores from the network
+START_AFRESH = "To train with it, choose a new output folder, and give this run as the starting weights"
+logger = logging.getLogger(__name__)
 
 
-def refuse_used_folder(folder: PathLike, resume: bool) -> None:
-    last = last_checkpoint(folder)
-    if (Path(folder) / FINAL).exists() and not (resume and last):
+class Run(NamedTuple):
+    cfg: Config  # final, and frozen
+    manifest: Manifest
+    start: Checkpoint | None  # the first weights
+    request: dict[str, Any]  # what was `typed` and `filed`, and the `data`: what resuming compares with
+
+
+def refuse_used_folder(folder: PathLike) -> None:
+    if (Path(folder) / FINAL).exists():
         raise InputError(f"{folder} holds a finished run; choose another output folder, or delete this one")
-    if last and not resume:
-        raise InputError(
-            f"{folder} holds an unfinished run; go on with --resume, or choose another output folder"
-        )
+    if last_checkpoint(folder):
+        raise InputError(f"{folder} holds an unfinished run; go on with --resume, or choose another folder")
 
 
-def training_categories(cfg: CfgNode) -> list[Category]:
-    return TrainingShapes(cfg.DATASETS.TRAIN).categories()
+def checkpoint_to_resume(folder: PathLike) -> Checkpoint:
+    if not (last := last_checkpoint(folder)):
+        raise InputError(f"{folder} holds no checkpoint to resume from; start the run without --resume")
+    checkpoint = read_checkpoint(last)
+    if "scaler" not in checkpoint.content.get("trainer", {}):
+        raise InputError(f"{last} is from another trainer. {START_AFRESH}")
+    return checkpoint
 
 
-def follow_checkpoint(cfg: CfgNode, checkpoint: Checkpoint) -> None:
-    """Fill in what was worked out when the checkpoint was trained."""
-    follow_weights(cfg, checkpoint.content["model"])
-    if cfg.INPUT.FROM_DATA and checkpoint.config:
-        trained = stored_config(checkpoint)
-        fill_unset(cfg, {key: value_of(trained, key) for key in TEST_KEYS})
+def new_run(cfg: CfgNode) -> Run:
+    refuse_used_folder(cfg.OUTPUT_DIR)
+    cfg = Config.thawed(cfg)
+    request = _request(cfg) | {"data": _checked_data(cfg)}
+    start = read_checkpoint(cfg.MODEL.WEIGHTS) if cfg.MODEL.WEIGHTS else None
+    statistics = Statistics.of(max(map(get_dataset, cfg.DATASETS.TRAIN), key=len))
+    if cfg.INPUT.FROM_DATA and cfg.MODEL.DEVICE == "cpu" and core_count() <= FEW_CORES:
+        cfg.fill({"DATALOADER.NUM_WORKERS": 0})
+    cfg = plan(cfg, statistics, start.manifest(cfg) if start and start.categories else None)
+    logger.info("images are scaled to a short side of %d for prediction", cfg.INPUT.MIN_SIZE_TEST)
+    return _run(cfg, statistics.native_size, start, request)
 
 
-def training_config(cfg: CfgNode, start: Checkpoint | None, resumed: Checkpoint | None) -> CfgNode:
-    """A copy with the class count and sizes worked out. All the data has been read and checked.
-
-    `start` holds the first weights. It is `resumed` too, if the run goes on.
-    """
-    cfg, solver = thawed(cfg), cfg.SOLVER
+def resumed_run(cfg: CfgNode) -> Run:
+    """The run in OUTPUT_DIR, with its own config and data. `cfg` may change only what is not fixed."""
+    checkpoint, cfg = checkpoint_to_resume(cfg.OUTPUT_DIR), Config.thawed(cfg)
+    own, now = checkpoint.settings, _request(cfg)
+    before = json.loads(checkpoint.content.get("request", "null")) or _version_1_request(own, now)
+    changes = _changes(now, before, own)
+    if fixed := [key for key in changes if key.startswith(FIXED_KEYS) and key != "MODEL.DEVICE"]:
+        key = min(fixed, key=lambda key: key not in NETWORK_KEYS)
+        raise InputError(f"the run has {key} {own[key]!r}, and not {changes[key]!r}. {START_AFRESH}")
+    manifest = checkpoint.manifest()
+    device = {} if torch.cuda.is_available() else {"MODEL.DEVICE": "cpu"}
+    cfg.put(BEFORE_MUON | own | manifest.settings | device | changes | {"OUTPUT_DIR": cfg.OUTPUT_DIR})
+    cfg.origins.standing.update(flattened(cfg))
+    data = _checked_data(cfg)
     if (
-        min(solver.MAX_ITER, solver.IMS_PER_BATCH) < 1
-        or solver.IMS_PER_BATCH % comm.get_world_size()
-        or solver.MINUTES < 0
+        data != (before["data"] or data)
+        or get_dataset(cfg.DATASETS.TRAIN[0]).class_names != manifest.class_names
     ):
-        raise InputError(
-            "SOLVER.MAX_ITER, MINUTES and IMS_PER_BATCH must be positive, and a batch split evenly"
-        )
-    register_paths([*cfg.DATASETS.TRAIN, *cfg.DATASETS.TEST], cfg.DATASETS.IMAGE_ROOT)
-    names = [name for _, name in training_categories(cfg)]
-    for dataset_name in cfg.DATASETS.TEST:
-        get_dataset(dataset_name).category_ids_of(names)
-    if resumed and resumed.categories and names != (old_names := [name for _, name in resumed.categories]):
-        raise InputError(
-            f"{resumed.path} was trained on {shown(old_names)}, not {shown(names)}. To fine-tune it on new "
-            "classes, give it as the starting weights, with a new output folder"
-        )
-    set_class_count(cfg, len(names))
-    if start:
-        follow_weights(cfg, start.content["model"])
-    if resumed and resumed.config:
-        trained = stored_config(resumed)
-        override(cfg, [item for key in OPTIMIZER_KEYS for item in (key, value_of(trained, key))])
-    derive_from_data(cfg, max(map(get_dataset, cfg.DATASETS.TRAIN), key=len), choose_levels=not start)
+        sets = " and ".join([*own["DATASETS.TRAIN"], *own["DATASETS.TEST"]])
+        raise InputError(f"this is not the data that the run was started on, {sets}. {START_AFRESH}")
+    request = {origin: before[origin] | now[origin] for origin in now} | {"data": data}
+    return _run(cfg, manifest.native_size, checkpoint, request)
+
+
+def _request(cfg: Config) -> dict[str, Settings]:
+    """As it will come back from JSON, which has no tuples."""
+    typed = {key: value for key, value in flattened(cfg).items() if key in cfg.origins.typed}
+    return json.loads(json.dumps({"typed": typed, "filed": cfg.origins.filed}))
+
+
+def _changes(now: dict[str, Settings], before: dict[str, Settings], own: Settings) -> Settings:
+    """The values that are neither the run's own, nor what the same origin gave when it was started."""
+    changes = {}
+    for key, value in (now["filed"] | now["typed"]).items():
+        earlier = before["typed" if key in now["typed"] else "filed"]
+        if key in own and value not in (own[key], earlier.get(key, own[key])):
+            changes[key] = value
+    return changes
+
+
+def _version_1_request(own: Settings, now: dict[str, Settings]) -> dict[str, Any]:
+    """Such a checkpoint records none. A file then counts as the run's if it names the same network."""
+    filed = {key: value for key, value in now["filed"].items() if key not in (*NETWORK_KEYS, MASK_HEAD)}
+    paths = [Path(name) for name in (*own["DATASETS.TRAIN"], *own["DATASETS.TEST"])]
+    data = [read_coco(path).digest() for path in paths] if all(map(Path.is_file, paths)) else None
+    return {"typed": {}, "filed": filed, "data": data}
+
+
+def _checked_data(cfg: Config) -> list[str]:
+    """Read and check all the data, and give each data set's digest."""
+    names = [*cfg.DATASETS.TRAIN, *cfg.DATASETS.TEST]
+    register_paths(names, cfg.DATASETS.IMAGE_ROOT)
+    class_names = [name for _, name in TrainingShapes(cfg.DATASETS.TRAIN).categories()]
+    for name in cfg.DATASETS.TEST:
+        get_dataset(name).category_ids_of(class_names)
+    return [get_dataset(name).digest() for name in names]
+
+
+def _run(cfg: Config, native_size: int, start: Checkpoint | None, request: dict[str, Any]) -> Run:
+    solver = cfg.SOLVER
+    is_split_evenly = solver.IMS_PER_BATCH % comm.get_world_size() == 0
+    if min(solver.MAX_ITER, solver.IMS_PER_BATCH) < 1 or solver.MINUTES < 0 or not is_split_evenly:
+        raise InputError("SOLVER.MAX_ITER, MINUTES and IMS_PER_BATCH must be positive, and batches divisible")
     cfg.freeze()
-    return cfg
-
-
-def evaluation_config(cfg: CfgNode, checkpoint: Checkpoint) -> CfgNode:
-    """A copy with the sizes that the checkpoint was trained for. The test data has been checked."""
-    cfg = thawed(cfg)
-    if not cfg.DATASETS.TEST:
-        raise InputError("there is nothing to evaluate on; set DATASETS.TEST")
-    register_paths(cfg.DATASETS.TEST, cfg.DATASETS.IMAGE_ROOT)
-    for dataset in map(get_dataset, cfg.DATASETS.TEST):
-        if checkpoint.categories:
-            dataset.category_ids_of([name for _, name in checkpoint.categories])
-        else:  # stock weights know only their count of classes, which loading them checks
-            set_class_count(cfg, len(dataset.categories))
-    follow_checkpoint(cfg, checkpoint)
-    return cfg
+    cfg = DefaultTrainer.auto_scale_workers(cfg, comm.get_world_size())
+    categories = get_dataset(cfg.DATASETS.TRAIN[0]).categories
+    return Run(cfg, Manifest.of(flattened(cfg), categories, native_size), start, request)

@@ -1,5 +1,6 @@
 """Trains any detectron2 instance model on checked data, on a CPU or on GPUs."""
 
+import json
 import sys
 import warnings
 import weakref
@@ -8,17 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from detectron2 import evaluation
 from detectron2.config import CfgNode
 from detectron2.data import MetadataCatalog, build_detection_test_loader, build_detection_train_loader
-from detectron2.engine import DefaultTrainer, HookBase, TrainerBase, default_writers, hooks
-from detectron2.evaluation import (
-    COCOEvaluator,
-    COCOPanopticEvaluator,
-    DatasetEvaluator,
-    DatasetEvaluators,
-    inference_on_dataset,
-    print_csv_format,
-)
+from detectron2.engine import HookBase, TrainerBase, default_writers, hooks
 from detectron2.solver import build_lr_scheduler, build_optimizer
 from detectron2.utils import comm
 from detectron2.utils.events import EventStorage
@@ -26,30 +20,32 @@ from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 from eigencontour_d2.data.mapper import ContourMapper
-from eigencontour_d2.engine.checkpoints import (
-    Checkpoint,
-    ContourCheckpointer,
-    last_checkpoint,
-    read_checkpoint,
-)
-from eigencontour_d2.engine.hardware import keep_freed_memory, mixed_precision
+from eigencontour_d2.engine.checkpoints import ContourCheckpointer, last_checkpoint
+from eigencontour_d2.engine.hardware import mixed_precision
 from eigencontour_d2.engine.hooks import Checkpoints, ProgressBar, Schedule
-from eigencontour_d2.engine.models import model_categories, new_model, parts_of, thawed
+from eigencontour_d2.engine.models import new_model, parts_of
 from eigencontour_d2.engine.optimizer import build_adamw
-from eigencontour_d2.engine.runs import refuse_used_folder, training_categories, training_config
+from eigencontour_d2.engine.runs import Run, new_run, resumed_run
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.evaluation.contour_evaluator import ContourEvaluator
 from eigencontour_d2.files import safe_name, write_text
 from eigencontour_d2.modeling.class_list import ClassList
 from eigencontour_d2.modeling.coder import ContourCoder
-from eigencontour_d2.modeling.dense_head import DenseHead
 
 
 class ContourTrainer(TrainerBase):
-    """`ContourTrainer(cfg).train()` fills `cfg.OUTPUT_DIR` and returns the validation scores.
+    """`ContourTrainer(cfg).train()` fills `cfg.OUTPUT_DIR`, and returns the scores in detectron2's form.
 
     As with `DefaultTrainer`, override a `build_*` method to change a part, and add hooks with
     `register_hooks`. Weights are loaded here, so that the mapper can take its basis from the model.
+
+    Args:
+        cfg: with this plugin's keys. The trainer's own `cfg` is the final one.
+        resume: go on from the last checkpoint in `cfg.OUTPUT_DIR`, with that run's data and settings.
+
+    >>> data = {"DATASETS.TRAIN": ("train.json",), "DATASETS.TEST": ("val.json",), "OUTPUT_DIR": "trained"}
+    >>> sorted(ContourTrainer(get_config("quick_schedules/detector", data)).train())
+    ['bbox', 'segm']
     """
 
     start_iter: int
@@ -57,53 +53,38 @@ class ContourTrainer(TrainerBase):
 
     def __init__(self, cfg: CfgNode, resume: bool = False) -> None:
         super().__init__()
-        refuse_used_folder(cfg.OUTPUT_DIR, resume)
-        last = last_checkpoint(cfg.OUTPUT_DIR) if resume else None
-        resumed = read_checkpoint(last) if last else None
-        start = resumed or (read_checkpoint(cfg.MODEL.WEIGHTS) if cfg.MODEL.WEIGHTS else None)
-        cfg = DefaultTrainer.auto_scale_workers(training_config(cfg, start, resumed), comm.get_world_size())
-        self.cfg = cfg
-        keep_freed_memory()
-        self.model = self._prepared_model(start, bool(resumed))
+        run = resumed_run(cfg) if resume else new_run(cfg)
+        cfg = self.cfg = run.cfg
+        self.model = self.wrapped_model = self._prepared_model(run, resume)
         self.optimizer = self.build_optimizer(cfg, self.model)
         on_gpu = torch.device(cfg.MODEL.DEVICE).type == "cuda"
         self.scaler = torch.amp.GradScaler("cuda", enabled=cfg.SOLVER.AMP.ENABLED and on_gpu)
-        self.checkpointer = ContourCheckpointer(self.model, cfg, trainer=weakref.proxy(self))
-        self.schedule = Schedule(
-            build_lr_scheduler(cfg, self.optimizer), cfg.SOLVER.MAX_ITER, cfg.SOLVER.MINUTES
-        )
+        notes = {"manifest": run.manifest.to_json(), "request": json.dumps(run.request)}
+        self.checkpointer = ContourCheckpointer(self.model, cfg, notes, trainer=weakref.proxy(self))
+        scheduler = build_lr_scheduler(cfg, self.optimizer)
+        self.schedule = Schedule(scheduler, cfg.SOLVER.MAX_ITER, cfg.SOLVER.MINUTES)
         self.batches = iter(self.build_train_loader(cfg, self.model))
         self.results: dict[str, Any] = {}
         if comm.is_main_process():
             write_text(Path(cfg.OUTPUT_DIR) / "config.yaml", cfg.dump())
         self.register_hooks(self.build_hooks())
-        if resumed:
-            if "scaler" not in resumed.content.get("trainer", {}):
-                raise InputError(
-                    f"{last} is from another trainer; give it as MODEL.WEIGHTS, with a new OUTPUT_DIR"
-                )
-            self.load_state_dict(resumed.content["trainer"])
-        self.wrapped_model = self.model
+        if run.start and resume:
+            self.load_state_dict(run.start.content["trainer"])
         if comm.get_world_size() > 1:
             devices = [torch.cuda.current_device()] if on_gpu else None
             self.wrapped_model = DistributedDataParallel(self.model, devices, broadcast_buffers=False)
 
-    def _prepared_model(self, checkpoint: Checkpoint | None, resumed: bool) -> nn.Module:
-        cfg = self.cfg
-        with_weights = thawed(cfg)
-        # So that nothing is downloaded in vain. A run from random weights goes on with nothing frozen.
-        if checkpoint and cfg.MODEL.TIMM.PRETRAINED:
-            with_weights.MODEL.WEIGHTS = checkpoint.path
-        model = new_model(with_weights)
-        if checkpoint:
-            ContourCheckpointer(model, cfg).load_weights(checkpoint, whole=resumed)
-        coders = parts_of(model, ContourCoder)
-        for coder in coders if resumed else []:
-            coder.check_for_inference()  # refuses a changed shape code, which would otherwise be fitted anew
-        for part in [*coders, *parts_of(model, DenseHead)]:
-            part.prepare()
+    @staticmethod
+    def _prepared_model(run: Run, resume: bool) -> nn.Module:
+        # With weights, nothing is downloaded in vain. A run from random ones goes on with nothing frozen.
+        weights = {"MODEL.WEIGHTS": run.start.path} if run.start and run.cfg.MODEL.TIMM.PRETRAINED else {}
+        model = new_model(run.cfg, weights)
+        if run.start:
+            ContourCheckpointer(model, run.cfg).load_weights(run.start, whole=resume)
+        for coder in parts_of(model, ContourCoder):
+            coder.prepare()
         for classes in parts_of(model, ClassList):
-            classes.store(training_categories(cfg))
+            classes.store(run.manifest.categories)
         return model.train()
 
     @classmethod
@@ -113,24 +94,24 @@ class ContourTrainer(TrainerBase):
     @classmethod
     def build_train_loader(cls, cfg: CfgNode, model: nn.Module) -> Any:
         code = next((coder.code for coder in parts_of(model, ContourCoder)), None)
-        mapper = ContourMapper(cfg, code=code, class_names=[name for _, name in model_categories(model)])
+        mapper = ContourMapper(cfg, code=code, class_names=parts_of(model, ClassList)[0].names)
         return build_detection_train_loader(cfg, mapper=mapper)
 
     @classmethod
-    def build_evaluator(cls, cfg: CfgNode, dataset_name: str, model: nn.Module) -> DatasetEvaluator:
+    def build_evaluator(
+        cls, cfg: CfgNode, dataset_name: str, model: nn.Module
+    ) -> evaluation.DatasetEvaluator:
         folder = Path(cfg.OUTPUT_DIR)
         if len(cfg.DATASETS.TEST) > 1:
             folder /= f"{cfg.DATASETS.TEST.index(dataset_name) + 1}-{safe_name(dataset_name)}"
-        names = [name for _, name in model_categories(model)]
+        names = parts_of(model, ClassList)[0].names
         evaluators = [ContourEvaluator(dataset_name, folder, class_names=names, max_dets=cfg.TEST.MAX_DETS)]
         if cfg.MODEL.KEYPOINT_ON:
-            sigmas = cfg.TEST.KEYPOINT_OKS_SIGMAS
-            evaluators.append(
-                COCOEvaluator(dataset_name, ["keypoints"], output_dir=str(folder), kpt_oks_sigmas=sigmas)
-            )
+            options = {"output_dir": str(folder), "kpt_oks_sigmas": cfg.TEST.KEYPOINT_OKS_SIGMAS}
+            evaluators.append(evaluation.COCOEvaluator(dataset_name, ["keypoints"], **options))
         if MetadataCatalog.get(dataset_name).get("evaluator_type") == "coco_panoptic_seg":
-            evaluators.append(COCOPanopticEvaluator(dataset_name, str(folder)))
-        return DatasetEvaluators(evaluators)
+            evaluators.append(evaluation.COCOPanopticEvaluator(dataset_name, str(folder)))
+        return evaluation.DatasetEvaluators(evaluators)
 
     @classmethod
     def test(cls, cfg: CfgNode, model: nn.Module) -> dict[str, Any]:
@@ -138,8 +119,9 @@ class ContourTrainer(TrainerBase):
         results = OrderedDict()
         for name in cfg.DATASETS.TEST:
             loader = build_detection_test_loader(cfg, name, mapper=ContourMapper(cfg, False))
-            results[name] = inference_on_dataset(model, loader, cls.build_evaluator(cfg, name, model))
-            print_csv_format(results[name])
+            evaluator = cls.build_evaluator(cfg, name, model)
+            results[name] = evaluation.inference_on_dataset(model, loader, evaluator)
+            evaluation.print_csv_format(results[name])
         return results.popitem()[1] if len(results) == 1 else results
 
     def build_hooks(self) -> list[HookBase]:
@@ -149,17 +131,12 @@ class ContourTrainer(TrainerBase):
             self.results = self.test(self.cfg, self.model)
             return self.results
 
-        built = [self.schedule]
-        if comm.is_main_process():
-            built += [
-                ProgressBar(self.schedule),
-                Checkpoints(solver.CHECKPOINT_PERIOD, solver.CHECKPOINTS_KEPT),
-            ]
-        built.append(hooks.EvalHook(self.cfg.TEST.EVAL_PERIOD, evaluate))
-        if comm.is_main_process():
-            steps = None if solver.MINUTES else solver.MAX_ITER
-            built.append(hooks.PeriodicWriter(default_writers(self.cfg.OUTPUT_DIR, steps)))
-        return built
+        scoring = hooks.EvalHook(self.cfg.TEST.EVAL_PERIOD, evaluate)
+        if not comm.is_main_process():
+            return [self.schedule, scoring]
+        saving = Checkpoints(solver.CHECKPOINT_PERIOD, solver.CHECKPOINTS_KEPT)
+        writers = default_writers(self.cfg.OUTPUT_DIR, None if solver.MINUTES else solver.MAX_ITER)
+        return [self.schedule, ProgressBar(self.schedule), saving, scoring, hooks.PeriodicWriter(writers)]
 
     def run_step(self) -> None:
         batch = next(self.batches)
@@ -171,6 +148,9 @@ class ContourTrainer(TrainerBase):
             raise FloatingPointError("the loss is not finite")
         self.optimizer.zero_grad()
         self.scaler.scale(total).backward()
+        for hook in self._hooks:
+            if hasattr(hook, "after_backward"):  # every hook has it on detectron2's main branch
+                hook.after_backward()
         self.scaler.step(self.optimizer)
         self.scaler.update()
         self.storage.put_scalars(**values)
@@ -182,9 +162,7 @@ class ContourTrainer(TrainerBase):
         if self.schedule.progress >= 1:
             self.max_iter = self.iter
         with EventStorage(self.iter) as self.storage, warnings.catch_warnings():
-            warnings.filterwarnings(
-                "ignore", r".*lr_scheduler\.step\(\)"
-            )  # it is set before each step, on purpose
+            warnings.filterwarnings("ignore", r".*lr_scheduler\.step\(\)")  # it comes first on purpose
             self.before_train()
             try:
                 while self.iter < self.max_iter:
@@ -194,29 +172,19 @@ class ContourTrainer(TrainerBase):
                     self.iter += 1
             except FloatingPointError as error:
                 last = last_checkpoint(self.cfg.OUTPUT_DIR)
-                raise InputError(
-                    f"training diverged at step {self.iter + 1}: {error}. Lower SOLVER.BASE_LR (now "
-                    f"{self.cfg.SOLVER.BASE_LR})"
-                    + (f" and --resume from the last good checkpoint, {last}" if last else "")
-                ) from None
+                advice = f"Lower SOLVER.BASE_LR (now {self.cfg.SOLVER.BASE_LR})"
+                advice += f" and --resume from the last good checkpoint, {last}" if last else ""
+                raise InputError(f"training diverged at step {self.iter + 1}: {error}. {advice}") from None
             self.after_train()
         return self.results
 
     def state_dict(self) -> dict[str, Any]:
-        return {
-            **super().state_dict(),
-            "optimizer": self.optimizer.state_dict(),
-            "scaler": self.scaler.state_dict(),
-        }
+        own = {"optimizer": self.optimizer.state_dict(), "scaler": self.scaler.state_dict()}
+        return super().state_dict() | own
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         super().load_state_dict(state)
         self.start_iter = self.iter + 1
-        try:
-            self.optimizer.load_state_dict(state["optimizer"])
-        except ValueError:
-            raise InputError(
-                "the run was started with other trainable layers; resume it with its own config"
-            ) from None
+        self.optimizer.load_state_dict(state["optimizer"])
         if state["scaler"]:
             self.scaler.load_state_dict(state["scaler"])

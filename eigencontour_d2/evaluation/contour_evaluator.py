@@ -4,10 +4,12 @@ import logging
 import math
 from collections import OrderedDict
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from detectron2.evaluation import DatasetEvaluator
 from detectron2.utils import comm
 
@@ -15,13 +17,13 @@ from eigencontour_d2.data.catalog import get_dataset
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike, safe_name, write_json
 from eigencontour_d2.io.formats.results import detections_from
-from eigencontour_d2.io.images import read_image, write_image
+from eigencontour_d2.io.images import write_image
 from eigencontour_d2.metrics.average_precision import score_detections
 from eigencontour_d2.metrics.report import score_table
 from eigencontour_d2.modeling.instances import to_predictions
-from eigencontour_d2.viz.overlays import draw_overlay
 
 logger = logging.getLogger(__name__)
+OVERLAYS = 12
 BY_CLASS = ("AP", "AP_F", "AP_boundary")
 
 
@@ -29,6 +31,22 @@ class ContourEvaluator(DatasetEvaluator):
     """Gives `{"bbox": {...}, "segm": {...}}` as `COCOEvaluator` does, with `AP_F` and `AP_boundary` added.
 
     A class's own scores have keys such as `AP_F-person`.
+
+    Args:
+        dataset_name: any registered instance data set.
+        output_dir: gets `results.json`, `scores.json` and pictures of a few images.
+        class_names: the model's, if their order may differ from the data set's.
+        max_dets: the detections that count, for each image and class.
+
+    >>> from detectron2.data import DatasetCatalog
+    >>> from detectron2.engine import DefaultPredictor
+    >>> predictor = DefaultPredictor(get_config("demo", ["MODEL.WEIGHTS", "run/model_final.pth"]))
+    >>> register_coco("scored", "val.json")
+    >>> evaluator = ContourEvaluator("scored")
+    >>> for record in DatasetCatalog.get("scored"):
+    ...     evaluator.process([record], [predictor(read_image(record["file_name"])[:, :, ::-1])])
+    >>> evaluator.evaluate()["segm"]["AP_F"] > 25
+    True
     """
 
     def __init__(
@@ -38,26 +56,16 @@ class ContourEvaluator(DatasetEvaluator):
         *,
         class_names: Sequence[str] | None = None,
         max_dets: int = 100,
-        overlays: int = 12,
     ) -> None:
-        """`output_dir` gets `results.json`, `scores.json` and pictures of `overlays` images.
-
-        `class_names` are the model's, if their order may differ from the data set's.
-        """
-        self.dataset = get_dataset(dataset_name)
-        self.class_names = class_names or self.dataset.class_names
-        self.category_ids = (
-            self.dataset.category_ids_of(self.class_names)
-            if class_names
-            else [id_ for id_, _ in self.dataset.categories]
-        )
+        dataset = self.dataset = get_dataset(dataset_name)
+        self.class_names = class_names or dataset.class_names
+        own_ids = [category.id for category in dataset.categories]
+        self.category_ids = dataset.category_ids_of(class_names) if class_names else own_ids
         self.output_dir = Path(output_dir) if output_dir else None
         self.max_dets = max_dets
-        with_objects = [
-            self.dataset.images[index].id for index in sorted(set(self.dataset.image_index.tolist()))
-        ]
-        shown = with_objects[:: max(len(with_objects) // max(overlays, 1), 1)][:overlays]
-        self.overlay_numbers = {image_id: number for number, image_id in enumerate(shown, start=1)}
+        with_objects = np.unique(dataset.image_index)
+        drawn = with_objects[:: max(len(with_objects) // OVERLAYS, 1)][:OVERLAYS]
+        self.overlay_numbers = {dataset.images[index].id: number for number, index in enumerate(drawn, 1)}
         self.reset()
 
     def reset(self) -> None:
@@ -71,8 +79,8 @@ class ContourEvaluator(DatasetEvaluator):
             self.results += found.to_coco(image_id, self.category_ids)
             if self.output_dir and image_id in self.overlay_numbers:
                 name = f"{self.overlay_numbers[image_id]:02}-{safe_name(Path(record['file_name']).stem)}.jpg"
-                picture = draw_overlay(read_image(record["file_name"]), found, self.class_names)
-                write_image(self.output_dir / "overlays" / name, picture)
+                picture = replace(found, class_names=self.class_names).plot(record["file_name"])
+                write_image(self.output_dir / "overlays" / name, np.asarray(picture))
 
     def evaluate(self) -> dict[str, dict[str, float]]:
         results = list(chain.from_iterable(comm.gather(self.results)))
@@ -83,10 +91,17 @@ class ContourEvaluator(DatasetEvaluator):
         if self.output_dir:
             write_json(self.output_dir / "results.json", results)
             write_json(self.output_dir / "scores.json", scores, indent=1)
-        tasks: dict[str, dict[str, float]] = OrderedDict()
-        for suffix, row in [("", scores), *((f"-{name}", row) for name, row in scores["per_class"].items())]:
-            for key, value in row.items():
-                task, metric = ("bbox", key.removesuffix("_box")) if key.endswith("_box") else ("segm", key)
-                if key != "per_class" and (not suffix or metric in BY_CLASS):
-                    tasks.setdefault(task, {})[metric + suffix] = math.nan if value is None else value
-        return tasks
+        return _by_task(scores)
+
+
+def _by_task(scores: dict[str, Any]) -> dict[str, dict[str, float]]:
+    """`evaluate`'s scores in the form that detectron2's hooks and writers take."""
+    tasks: dict[str, dict[str, float]] = {}
+    for key in (key for key in scores if key != "per_class"):
+        metric = key.removesuffix("_box")
+        values = {metric: scores[key]}
+        if metric in BY_CLASS:
+            values |= {f"{metric}-{name}": row[key] for name, row in scores["per_class"].items()}
+        task = tasks.setdefault("segm" if metric == key else "bbox", {})
+        task |= {name: math.nan if value is None else value for name, value in values.items()}
+    return OrderedDict(tasks)

@@ -40,7 +40,13 @@ class Prediction(NamedTuple):
 class GroupingClassifier:
     """Classifies images by their contours, from one or more examples of each class.
 
-    An image is a path, or an array in grey or RGB.
+    An image is a path, or an array in grey or RGB. `learn`, `from_folder` and `load` make a classifier.
+
+    Args:
+        class_names: in sorted order.
+        preset: "default" or "paper".
+        model: what was learned.
+        fingerprints: of the training images, so that a test can leave them out.
 
     >>> import cv2, numpy as np
     >>> def ring(radius): return cv2.circle(np.zeros((99, 99), np.uint8), (50, 50), radius, 255, 3)
@@ -53,7 +59,7 @@ class GroupingClassifier:
     class_names: list[str]
     preset: str
     model: Model
-    fingerprints: list[str]  # of the training images, so that a test can leave them out
+    fingerprints: list[str]
 
     @classmethod
     def learn(

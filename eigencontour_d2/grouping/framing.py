@@ -3,8 +3,7 @@
 import cv2
 import numpy as np
 
-from eigencontour_d2.errors import InputError
-from eigencontour_d2.io.images import to_8_bits
+from eigencontour_d2.io.images import as_rgb
 
 WORKING_SIDE = 300  # the longer side of every image, in pixels, while it is described
 MIN_SIDE = 8
@@ -17,19 +16,7 @@ Box = tuple[int, int, int, int]  # left, top, width, height
 
 def grey_image(image: np.ndarray) -> np.ndarray:
     """A grey, RGB or RGBA array as 8-bit grey. Alpha is ignored."""
-    channels = image.shape[2] if image.ndim == 3 else 1
-    if (
-        image.ndim not in (2, 3)
-        or channels not in (1, 3, 4)
-        or image.dtype.kind not in "buif"
-        or not image.size
-    ):
-        raise InputError(
-            "an image must be height x width numbers, with 1, 3 or 4 channels last; "
-            f"got shape {image.shape} and type {image.dtype}"
-        )
-    image = np.ascontiguousarray(to_8_bits(image))
-    return cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) if channels > 1 else image.reshape(image.shape[:2])
+    return cv2.cvtColor(as_rgb(image), cv2.COLOR_RGB2GRAY)
 
 
 def working_image(grey: np.ndarray, square: bool = False) -> np.ndarray:

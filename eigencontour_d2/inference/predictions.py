@@ -2,110 +2,113 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import groupby, islice
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import cv2
 import numpy as np
+from PIL import Image
 
-from eigencontour_d2.errors import InputError
-from eigencontour_d2.io.dataset import Category
 from eigencontour_d2.io.fields import Id, coco_box
+from eigencontour_d2.io.images import ImageLike, as_rgb
+from eigencontour_d2.manifest import USUAL_THRESHOLD
 from eigencontour_d2.shapes.outlines import Outlines
-from eigencontour_d2.shapes.polygons import mask_polygons
-from eigencontour_d2.shapes.rle import Rle, polygons_to_rles
+from eigencontour_d2.shapes.rle import Rle
+from eigencontour_d2.viz.overlays import draw_overlay
 
-BATCH_PIXELS = 1_000_000  # images of one size share a batch up to this much
+COLUMNS = ("boxes", "scores", "classes", "shapes", "polygons", "coefficients")  # an entry a detection
+SAME_OBJECT_IOU = 0.75  # of two boxes, whatever their classes
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, repr=False)
 class Predictions:
-    """K objects, in the image's own pixels. A contour model sets `polygons`, a bitmap model `masks`."""
+    """One image's K detections, best first, in the image's own pixels. Index it as you would an array.
+
+    Args:
+        height, width: of the image.
+        boxes: (K, 4) x0, y0, x1, y1.
+        scores: (K,) from 0 to 1.
+        classes: (K,) indices into `class_names`.
+        shapes: the K `Outlines`, with their parts and holes, from any model.
+        polygons: (K, N, 2) star contours; None unless the model has a contour head.
+        coefficients: (K, M) of those contours, in box units.
+        has_masks: False for a model that predicts only boxes. Its `shapes` are the boxes.
+        class_names: the model's.
+        threshold: the score from which a detection counts as an object.
+        image: what `plot` draws on: the image's file, or else the pixels that the network saw.
+
+    >>> found = load_predictor("run")("photo.jpg")
+    >>> best = found[:2]
+    >>> best.boxes.shape, best.polygons.shape, len(best.shapes), len(best.rles())
+    ((2, 4), (2, 360, 2), 2, 2)
+    >>> found.objects().plot().save("outlined.png")
+    """
 
     height: int
     width: int
-    boxes: np.ndarray  # (K, 4) x0, y0, x1, y1
+    boxes: np.ndarray
     scores: np.ndarray
-    classes: np.ndarray  # indices into the model's categories
-    polygons: np.ndarray | None = None  # (K, N, 2)
-    coefficients: np.ndarray | None = None  # (K, M) in box units
-    masks: list[Rle] | None = None
+    classes: np.ndarray
+    shapes: Outlines
+    polygons: np.ndarray | None = None
+    coefficients: np.ndarray | None = None
+    has_masks: bool = True
+    class_names: Sequence[str] = field(default_factory=list)
+    threshold: float = USUAL_THRESHOLD
+    image: ImageLike | None = None
+
+    def _columns(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in COLUMNS if getattr(self, name) is not None}
 
     def __len__(self) -> int:
         return len(self.scores)
 
     def __getitem__(self, chosen: Any) -> Predictions:
-        indices = np.arange(len(self))[chosen]
-        arrays = {name: value[indices] for name, value in vars(self).items() if isinstance(value, np.ndarray)}
-        masks = None if self.masks is None else [self.masks[index] for index in indices]
-        return replace(self, **arrays, masks=masks)
+        indices = np.atleast_1d(np.arange(len(self))[chosen])
+        return replace(self, **{name: column[indices] for name, column in self._columns().items()})
+
+    def __repr__(self) -> str:
+        counts = f"{len(self.objects())} objects among {len(self)} detections"
+        return f"Predictions({counts}, in {self.width} x {self.height} pixels)"
+
+    @staticmethod
+    def concatenate(parts: Sequence[Predictions]) -> Predictions:
+        columns = {}
+        for name in parts[0]._columns():
+            join: Any = Outlines.concatenate if name == "shapes" else np.concatenate
+            columns[name] = join([getattr(part, name) for part in parts])
+        return replace(parts[0], **columns)
+
+    def shifted(self, offset: np.ndarray) -> Predictions:
+        """Moved by (x, y) pixels."""
+        shapes = self.shapes.with_vertices(self.shapes.vertices + offset)
+        polygons = None if self.polygons is None else self.polygons + offset
+        return replace(self, boxes=self.boxes + np.tile(offset, 2), shapes=shapes, polygons=polygons)
+
+    def objects(self, threshold: float | None = None) -> Predictions:
+        """The detections from `threshold` up (by default the model's), each once, under its best class."""
+        threshold = self.threshold if threshold is None else threshold
+        sure = replace(self[self.scores >= threshold], threshold=threshold)
+        distinct = cv2.dnn.NMSBoxes(list(map(coco_box, sure.boxes)), sure.scores.tolist(), 0, SAME_OBJECT_IOU)
+        return sure[np.array(distinct, np.int64)]
+
+    def plot(self, image: ImageLike | None = None) -> Image.Image:
+        """The objects, drawn on their image or on `image`, which may be that image at any scale."""
+        pixels, objects = as_rgb(self.image if image is None else image), self.objects()
+        scales = np.divide(pixels.shape[1::-1], (self.width, self.height))
+        shapes = objects.shapes.with_vertices(objects.shapes.vertices * scales)
+        return draw_overlay(pixels, shapes, objects.classes, objects.scores, self.class_names)
 
     def rles(self) -> list[Rle] | None:
-        """None for a model that predicts only boxes."""
-        return (
-            self.masks if self.polygons is None else polygons_to_rles(self.polygons, self.height, self.width)
-        )
-
-    def outlines(self) -> np.ndarray:
-        """(K, vertices, 2) polygons from any model: its contours, its masks' outlines, or its boxes."""
-        if self.polygons is not None:
-            return self.polygons
-        if self.masks is not None:
-            return mask_polygons(Outlines.from_segmentations(self.masks))
-        return self.boxes[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]
+        """The masks in COCO's form. None for a model that predicts only boxes."""
+        return self.shapes.rles(self.height, self.width) if self.has_masks else None
 
     def to_coco(self, image_id: Id, category_ids: Sequence[Id | None]) -> list[dict[str, Any]]:
         """COCO result entries. A class whose id is None is left out."""
-        entries = [
-            {
-                "image_id": image_id,
-                "category_id": category_ids[index],
-                "bbox": coco_box(box),
-                "score": round(score, 6),
-            }
-            for index, box, score in zip(
-                self.classes.tolist(), self.boxes.tolist(), self.scores.tolist(), strict=True
-            )
-        ]
-        for entry, rle in zip(entries, self.rles() or [], strict=False):
-            entry["segmentation"] = rle
+        entries, rles = [], self.rles()
+        for index, (box, score) in enumerate(zip(self.boxes.tolist(), self.scores.tolist(), strict=True)):
+            ids = {"image_id": image_id, "category_id": category_ids[self.classes[index]]}
+            mask = {"segmentation": rles[index]} if rles else {}
+            entries.append({**ids, "bbox": coco_box(box), "score": round(score, 6), **mask})
         return [entry for entry in entries if entry["category_id"] is not None]
-
-
-def checked_image(image: Any) -> np.ndarray:
-    if (
-        not isinstance(image, np.ndarray)
-        or image.dtype != np.uint8
-        or image.shape[2:] != (3,)
-        or not image.size
-    ):
-        raise InputError("an image must be a height x width x 3 array of uint8; `read_image` gives one")
-    return image
-
-
-class BasePredictor:
-    """Call it with an RGB `uint8` image."""
-
-    categories: list[Category]  # of the training data
-    native_size: int  # the training images' usual short side; 0 if unknown
-
-    @property
-    def class_names(self) -> list[str]:
-        return [category.name for category in self.categories]
-
-    def __call__(self, image: np.ndarray) -> Predictions:
-        return self.predict_batch([image])[0]
-
-    def predict_batch(self, images: Sequence[np.ndarray]) -> list[Predictions]:
-        return self._predict(list(map(checked_image, images)))
-
-    def predict_stream(self, images: Iterable[np.ndarray]) -> Iterator[Predictions]:
-        """For many images, in the way that gets through them soonest. It reads only a few ahead."""
-        for (height, width), alike in groupby(map(checked_image, images), key=lambda image: image.shape[:2]):
-            size = int(np.clip(BATCH_PIXELS // (height * width), 1, 4))
-            while batch := list(islice(alike, size)):
-                yield from self._predict(batch)
-
-    def _predict(self, images: Sequence[np.ndarray]) -> list[Predictions]:
-        raise NotImplementedError

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import product
-from typing import Any
 
 import numpy as np
 
@@ -42,19 +41,14 @@ def predict_in_tiles(
     for batch in np.split(tiles, range(TILES_PER_BATCH, len(tiles), TILES_PER_BATCH)):
         crops = [image[y0:y1, x0:x1] for (x0, y0), (x1, y1) in batch[:, :2].astype(int)]
         for (start, end, low, high), found in zip(batch, predict(crops), strict=True):
-            if found.polygons is None:
-                raise InputError("tiling needs a model that predicts contours")
-            shift = start.astype(np.float32)
-            found = replace(found, boxes=found.boxes + np.tile(shift, 2), polygons=found.polygons + shift)
+            found = found.shifted(start.astype(np.float32))
             middles = (found.boxes[:, :2] + found.boxes[:, 2:]) / 2
             found = found[((middles >= low) & (middles <= high)).all(axis=1)]
             at_start = (found.boxes[:, :2] < start + BORDER * side) & (start > 0)
             at_end = (found.boxes[:, 2:] > end - BORDER * side) & (end < (width, height))
             parts.append(found)
             cuts.append((at_start | at_end).any(axis=1))
-    names = ("boxes", "scores", "classes", "polygons", "coefficients")
-    arrays: dict[str, Any] = {name: np.concatenate([getattr(part, name) for part in parts]) for name in names}
-    merged = replace(parts[0], height=height, width=width, **arrays)
+    merged = replace(Predictions.concatenate(parts), height=height, width=width, image=image)
     tile_of = np.repeat(np.arange(len(parts)), list(map(len, parts)))
     return merged[_distinct(merged, tile_of, np.concatenate(cuts))]
 
@@ -66,18 +60,14 @@ def _distinct(found: Predictions, tile_of: np.ndarray, is_cut: np.ndarray) -> np
     boxes = shapely.box(*found.boxes.T)
     rank = np.argsort(np.lexsort((-found.scores, is_cut)))
     better, worse = shapely.STRtree(boxes).query(boxes)
-    are_rivals = (
-        (rank[better] < rank[worse])
-        & (tile_of[better] != tile_of[worse])
-        & (found.classes[better] == found.classes[worse])
-    )
+    are_alike = (tile_of[better] != tile_of[worse]) & (found.classes[better] == found.classes[worse])
+    are_rivals = are_alike & (rank[better] < rank[worse])
     better, worse = better[are_rivals], worse[are_rivals]
     areas = shapely.area(boxes)
     shared = shapely.area(shapely.intersection(boxes[better], boxes[worse]))
     # A small whole object may lie inside a large one's box; only a cut one is judged by its own size.
-    scale = np.where(
-        is_cut[worse], np.minimum(areas[better], areas[worse]), areas[better] + areas[worse] - shared
-    )
+    union = areas[better] + areas[worse] - shared
+    scale = np.where(is_cut[worse], np.minimum(areas[better], areas[worse]), union)
     pairs = np.flatnonzero(shared > SAME_OBJECT * scale)
     kept = np.ones(len(found), bool)
     for pair in pairs[np.argsort(rank[better[pairs]])]:

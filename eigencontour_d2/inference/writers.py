@@ -1,7 +1,8 @@
 """The files that `predict` writes."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from itertools import count
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -9,93 +10,69 @@ import numpy as np
 
 from eigencontour_d2.files import csv_writer, json_list_writer, safe_name, write_json
 from eigencontour_d2.inference.predictions import Predictions
-from eigencontour_d2.io.dataset import ImageRecord
-from eigencontour_d2.io.fields import Id, coco_box
+from eigencontour_d2.io.dataset import Category, ImageRecord
+from eigencontour_d2.io.fields import coco_box
 from eigencontour_d2.io.images import write_image
-from eigencontour_d2.shapes.polygons import polygon_areas, polygon_perimeters
+from eigencontour_d2.shapes.polygons import areas_and_perimeters, geometries
 
 Writer = Callable[[ImageRecord, np.ndarray, Predictions], None]
 CSV_COLUMNS = ("image_id", "file_name", "class", "score", "x", "y", "width", "height", "area", "perimeter")
 
 
-def geojson(found: Predictions, class_names: Sequence[str]) -> dict[str, Any]:
-    """Polygons in pixels, with the properties that QuPath reads."""
-    import shapely
-
-    # Where a contour's radius is 0 it touches itself, and both QuPath and GIS tools refuse that.
-    shapes = shapely.make_valid(
-        shapely.polygons(found.outlines().astype(float).round(2)), method="structure", keep_collapsed=False
-    )
-    features = [
-        {
-            "type": "Feature",
-            "geometry": shape.__geo_interface__,
-            "properties": {
-                "objectType": "detection",
-                "classification": {"name": class_names[index]},
-                "measurements": {"score": round(score, 4)},
-            },
-        }
-        for shape, index, score in zip(shapes, found.classes, found.scores.tolist(), strict=True)
-        if not shape.is_empty
-    ]
+def geojson(found: Predictions) -> dict[str, Any]:
+    """Shapes in pixels, with the properties that QuPath reads."""
+    shapes = geometries(found.shapes.with_vertices(found.shapes.vertices.round(2)))
+    features = []
+    for shape, index, score in zip(shapes, found.classes, found.scores.tolist(), strict=True):
+        properties = {"objectType": "detection", "classification": {"name": found.class_names[index]}}
+        properties["measurements"] = {"score": round(score, 4)}
+        if not shape.is_empty:
+            features.append(
+                {"type": "Feature", "geometry": shape.__geo_interface__, "properties": properties}
+            )
     return {"type": "FeatureCollection", "features": features}
 
 
-def measurement_rows(record: ImageRecord, found: Predictions, class_names: Sequence[str]) -> list[list[Any]]:
-    polygons = found.outlines().astype(float)
+def measurement_table(record: ImageRecord, found: Predictions) -> list[Sequence[Any]]:
+    """The header, and a row for each detection."""
     coefficients = np.zeros((len(found), 0)) if found.coefficients is None else found.coefficients
-    measures = np.column_stack(
-        [
-            polygon_areas(polygons).round(2),
-            polygon_perimeters(polygons).round(2),
-            coefficients.astype(float).round(5),
-        ]
-    )
-    return [
-        [record.id, record.file_name, class_names[index], round(score, 4), *coco_box(box), *values]
-        for index, score, box, values in zip(
-            found.classes, found.scores.tolist(), found.boxes, measures.tolist(), strict=True
-        )
-    ]
+    measures = np.hstack([areas_and_perimeters(found.shapes).round(2), coefficients.astype(float).round(5)])
+    header = [*CSV_COLUMNS, *(f"c{index + 1}" for index in range(coefficients.shape[1]))]
+    rows = []
+    for index, score in enumerate(found.scores.tolist()):
+        labels = (record.id, record.file_name, found.class_names[found.classes[index]], round(score, 4))
+        rows.append([*labels, *coco_box(found.boxes[index]), *measures[index].tolist()])
+    return [header, *rows]
 
 
 @contextmanager
-def result_writer(
-    folder: Path, class_names: Sequence[str], category_ids: Sequence[Id | None], extras: Sequence[str]
-) -> Iterator[Writer]:
-    """Streams `results.json` and `images.json`, and the `extras`: "polygons", "csv" and "overlays"."""
-    categories = [
-        {"id": id_, "name": name}
-        for id_, name in zip(category_ids, class_names, strict=True)
-        if id_ is not None
-    ]
+def result_writer(folder: Path, categories: Sequence[Category], extras: Collection[str]) -> Iterator[Writer]:
+    """Streams `results.json` and `images.json`, and the `extras`: "polygons", "csv" and "overlays".
+
+    `categories` are the model's classes under the ids to write. One whose id is None is left out.
+    """
+    category_ids = [category.id for category in categories]
+    listed = [category._asdict() for category in categories if category.id is not None]
+    header = {"info": {}, "categories": listed, "annotations": []}
+    numbers = count(1)
     with ExitStack() as files:
         add_results = files.enter_context(json_list_writer(folder / "results.json"))
-        header = {"info": {}, "categories": categories, "annotations": []}
         add_images = files.enter_context(json_list_writer(folder / "images.json", header, "images"))
         add_rows = files.enter_context(csv_writer(folder / "objects.csv")) if "csv" in extras else None
-        written = 0
 
         def write(record: ImageRecord, image: np.ndarray, found: Predictions) -> None:
-            nonlocal written
-            written += 1
-            add_results(
-                [{**each, "file_name": record.file_name} for each in found.to_coco(record.id, category_ids)]
-            )
+            number = next(numbers)
+            entries = found.to_coco(record.id, category_ids)
+            add_results([entry | {"file_name": record.file_name} for entry in entries])
             add_images([{**record.to_coco(), "width": found.width, "height": found.height}])
-            if add_rows and written == 1:
-                dim = 0 if found.coefficients is None else found.coefficients.shape[1]
-                add_rows([[*CSV_COLUMNS, *(f"c{index + 1}" for index in range(dim))]])
             if add_rows:
-                add_rows(measurement_rows(record, found, class_names))
+                table = measurement_table(record, found)
+                add_rows(table if number == 1 else table[1:])
             # The number keeps apart inputs with the same name. A Windows path splits at both slashes.
-            stem = f"{written:05}-{safe_name(PureWindowsPath(record.file_name).stem)}"
+            stem = f"{number:05}-{safe_name(PureWindowsPath(record.file_name).stem)}"
             if "polygons" in extras:
-                write_json(folder / "polygons" / f"{stem}.geojson", geojson(found, class_names))
+                write_json(folder / "polygons" / f"{stem}.geojson", geojson(found))
             if "overlays" in extras:
-                from eigencontour_d2.viz.overlays import draw_overlay
-
-                write_image(folder / "overlays" / f"{stem}.jpg", draw_overlay(image, found, class_names))
+                write_image(folder / "overlays" / f"{stem}.jpg", np.asarray(found.plot(image)))
 
         yield write

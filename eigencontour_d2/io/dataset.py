@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -18,8 +20,14 @@ from eigencontour_d2.shapes.rle import Rle, parts_to_rle
 
 
 class Category(NamedTuple):
-    id: Id
+    id: Id | None  # None for a model's class that a file does not list
     name: str
+
+
+def ids_by_name(categories: Sequence[Category], class_names: Sequence[str]) -> list[Id | None]:
+    """The id that `categories` give each of a model's classes. Classes are matched by name, and only here."""
+    ids = {name: id_ for id_, name in categories}
+    return [ids.get(name) for name in class_names]
 
 
 @dataclass
@@ -33,6 +41,19 @@ class ImageRecord:
     def to_coco(self) -> dict[str, Any]:
         size = {"width": self.width, "height": self.height} if self.width else {}
         return {"id": self.id, "file_name": self.file_name, **size}
+
+
+def coco_annotation(
+    id_: Id, image_id: Id, category_id: Any, mask: Any, box: Any, area: float
+) -> dict[str, Any]:
+    ids = {"id": id_, "image_id": image_id, "category_id": category_id}
+    return {**ids, "segmentation": mask, "bbox": coco_box(box), "area": area, "iscrowd": 0}
+
+
+def coco_tables(images: Sequence[ImageRecord], categories: Sequence[Category]) -> dict[str, Any]:
+    """A COCO file's content, less its annotations."""
+    listed = [category._asdict() for category in categories]
+    return {"info": {}, "images": [image.to_coco() for image in images], "categories": listed}
 
 
 @dataclass(eq=False)
@@ -129,20 +150,27 @@ class CocoDataset:
         """The same objects under a list that has all of this one's ids, in any order."""
         places = {category.id: index for index, category in enumerate(categories)}
         new_indices = np.array([places[category.id] for category in self.categories], np.int64)
-        return replace(
-            self, categories=categories, class_index=new_indices[self.class_index], placeholder_ids=[]
-        )
+        class_index = new_indices[self.class_index]
+        return replace(self, categories=categories, class_index=class_index, placeholder_ids=[])
 
     def category_ids_of(self, class_names: Sequence[str]) -> list[Id | None]:
         """This data set's id for each of a model's classes. Its objects must all be of those classes."""
-        used = {self.categories[index].name for index in np.unique(self.class_index)}
-        if unknown := sorted(used - set(class_names)):
+        ids = ids_by_name(self.categories, class_names)
+        used = (self.categories[index] for index in np.unique(self.class_index))
+        if unknown := sorted(name for id_, name in used if id_ not in ids):
             raise InputError(
                 f"{self.source} has objects of classes that the model is not trained on: {shown(unknown)}. "
                 f"The training classes are {shown(list(class_names))}; give both the same class names"
             )
-        ids = {category.name: category.id for category in self.categories}
-        return [ids.get(name) for name in class_names]
+        return ids
+
+    def digest(self) -> str:
+        """Stands for the images' names and the classes of their objects, wherever the files lie."""
+        listing = [
+            (image.file_name, sorted(self.categories[index].name for index in self.class_index[objects]))
+            for image, objects in zip(self.images, self.objects_by_image(), strict=True)
+        ]
+        return hashlib.sha256(json.dumps(sorted(listing)).encode()).hexdigest()
 
     def to_coco(self, as_labelled: bool = False) -> dict[str, Any]:
         """A clean COCO file's content, which pycocotools scores rightly. Annotation ids start at 1.
@@ -150,27 +178,14 @@ class CocoDataset:
         An object with no mask becomes a crowd, which is ignored, unless the file is to stay `as_labelled`.
         """
         annotations = []
+        is_crowd = self.crowd if as_labelled else ~self.usable
         for index, box in enumerate(self.outlines.boxes()):
             segmentation: Any = self.rle(index)
-            area, is_ignored = int(mask_api.area(segmentation)), self.crowd[index] or not self.has_mask[index]
+            area = int(mask_api.area(segmentation))
             if as_labelled and index not in self.rles:
-                segmentation = [
-                    part.tolist() for part in self.polygons.polygons(index) if self.has_mask[index]
-                ]
-            annotations.append(
-                {
-                    "id": index + 1,
-                    "image_id": self.images[self.image_index[index]].id,
-                    "category_id": self.categories[self.class_index[index]].id,
-                    "segmentation": segmentation,
-                    "bbox": coco_box(box),
-                    "area": area,
-                    "iscrowd": int(self.crowd[index] if as_labelled else is_ignored),
-                }
-            )
-        return {
-            "info": {},
-            "images": [image.to_coco() for image in self.images],
-            "categories": [category._asdict() for category in self.categories],
-            "annotations": annotations,
-        }
+                parts = self.polygons.polygons(index) if self.has_mask[index] else []
+                segmentation = [part.tolist() for part in parts]
+            image, category = self.images[self.image_index[index]], self.categories[self.class_index[index]]
+            annotation = coco_annotation(index + 1, image.id, category.id, segmentation, box, area)
+            annotations.append(annotation | {"iscrowd": int(is_crowd[index])})
+        return coco_tables(self.images, self.categories) | {"annotations": annotations}

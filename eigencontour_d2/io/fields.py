@@ -6,16 +6,7 @@ from typing import Any
 
 Id = int | str
 _WHOLE_NUMBER = re.compile(r"\s*(-?\d{1,40})(\.0*)?\s*")
-_FLAGS = {
-    "": False,
-    "none": False,
-    "false": False,
-    "0": False,
-    "0.0": False,
-    "true": True,
-    "1": True,
-    "1.0": True,
-}
+_FLAGS = dict.fromkeys(["", "none", "false", "0", "0.0"], False) | dict.fromkeys(["true", "1", "1.0"], True)
 
 
 def id_key(value: Any) -> Id | None:

@@ -75,6 +75,13 @@ def load_image(image: ImageRecord) -> np.ndarray:
     return pixels
 
 
+def located(dataset: CocoDataset, root: PathLike | None = None, *, decode: bool = True) -> CocoDataset:
+    """`locate_images`, raising the first problem."""
+    locate_images(dataset, root, decode=decode)
+    dataset.raise_problems()
+    return dataset
+
+
 def locate_images(dataset: CocoDataset, root: PathLike | None = None, *, decode: bool = True) -> None:
     """Set each image's path and size. Missing, damaged and wrongly sized ones go into `problems`."""
     folder = ImageFolder(root or default_image_root(dataset.source))

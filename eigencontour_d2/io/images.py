@@ -1,12 +1,13 @@
 """Image files to 8-bit RGB and back. Training and prediction both read through here."""
 
 import contextlib
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike, replacing
@@ -17,10 +18,18 @@ IMAGE_SUFFIXES = frozenset(
 )
 # What one 8-bit level becomes when a tool widens an image to floats, or to 16, 14, 12 or 10 bits.
 WIDENING_STEPS = (1 / 255, 257, 256, 64, 16, 4, 1)
+ImageLike = PathLike | Image.Image | np.ndarray
 
 
 def read_image(path: PathLike) -> np.ndarray:
-    """The picture as a viewer shows it (EXIF rotation applied): height x width x RGB, `uint8`."""
+    """The picture as a viewer shows it (EXIF rotation applied): height x width x RGB, `uint8`.
+
+    Args:
+        path: an image file. A 16-bit or float image is brought to 8 bits.
+
+    >>> read_image("photo.jpg").shape
+    (64, 64, 3)
+    """
     try:
         _refuse_oversized(path)
         encoded = np.fromfile(path, np.uint8)
@@ -32,6 +41,23 @@ def read_image(path: PathLike) -> np.ndarray:
     if image is None:
         raise InputError(f"{path} is truncated, damaged or not an image")
     return cv2.cvtColor(to_8_bits(image), cv2.COLOR_GRAY2RGB if image.ndim == 2 else cv2.COLOR_BGR2RGB)
+
+
+def as_rgb(image: ImageLike | None) -> np.ndarray:
+    """What `read_image` gives, from a path, a PIL image, or a grey, RGB or RGBA array of any depth."""
+    if isinstance(image, str | os.PathLike):
+        return read_image(image)
+    if isinstance(image, Image.Image):
+        is_deep = image.mode.startswith(("I", "F"))  # Pillow would clip these at 255
+        image = ImageOps.exif_transpose(image)
+        image = image if is_deep else image.convert("RGB")
+    array = np.asarray(image)
+    has_channels_last = array.ndim >= 2 and array.shape[2:] in ((), (1,), (3,), (4,))
+    if not (has_channels_last and array.size and array.dtype.kind in "buif"):
+        wanted = "height x width numbers, with 1, 3 or 4 channels last"
+        raise InputError(f"an image must be {wanted}; got shape {array.shape} and type {array.dtype}")
+    pixels = to_8_bits(np.atleast_3d(array)[..., :3])
+    return cv2.cvtColor(pixels, cv2.COLOR_GRAY2RGB) if pixels.shape[2] == 1 else pixels
 
 
 def _refuse_oversized(path: PathLike) -> None:
@@ -80,13 +106,9 @@ def find_images(inputs: Iterable[PathLike]) -> list[Path]:
     found: list[Path] = []
     for path in map(Path, inputs):
         if path.is_dir():
-            found += sorted(
-                file
-                for file in path.rglob("*")
-                if file.suffix.lower() in IMAGE_SUFFIXES
-                and not file.is_dir()
-                and not any(part.startswith(".") for part in file.relative_to(path).parts)
-            )
+            files = (file for file in path.rglob("*") if file.suffix.lower() in IMAGE_SUFFIXES)
+            visible = (file for file in files if "/." not in f"/{file.relative_to(path).as_posix()}")
+            found += sorted(file for file in visible if not file.is_dir())
         elif path.exists():
             found.append(path)
         else:

@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 
 from eigencontour_d2.files import write_json
-from eigencontour_d2.io.fields import coco_box
+from eigencontour_d2.io.dataset import Category, ImageRecord, coco_annotation, coco_tables
 from eigencontour_d2.io.images import write_image
 from eigencontour_d2.shapes.mask_batch import MaskBatch
 from eigencontour_d2.shapes.rle import bitmap_to_rle, polygons_to_rles, rles_to_bitmaps
@@ -37,9 +37,8 @@ PROFILES: dict[str, Callable[[float], np.ndarray]] = {
 
 
 def _smooth_noise(random: np.random.Generator, side: int, cells: int) -> np.ndarray:
-    return cv2.resize(
-        random.normal(size=(cells, cells, 3)).astype(np.float32), (side, side), interpolation=cv2.INTER_CUBIC
-    )
+    coarse = random.normal(size=(cells, cells, 3)).astype(np.float32)
+    return cv2.resize(coarse, (side, side), interpolation=cv2.INTER_CUBIC)
 
 
 def draw_scene(random: np.random.Generator, side: int) -> tuple[np.ndarray, list[np.ndarray], list[int]]:
@@ -53,10 +52,8 @@ def draw_scene(random: np.random.Generator, side: int) -> tuple[np.ndarray, list
         size = side * random.uniform(0.08, 0.22)
         turn = random.uniform(0, 7)
         radii = size * list(PROFILES.values())[index](random.random())
-        polygon = (
-            random.uniform(0.7 * size, side - 0.7 * size, 2)
-            + radii[:, None] * np.c_[np.cos(ANGLES + turn), np.sin(ANGLES + turn)]
-        )
+        centre = random.uniform(0.7 * size, side - 0.7 * size, 2)
+        polygon = centre + radii[:, None] * np.c_[np.cos(ANGLES + turn), np.sin(ANGLES + turn)]
         mask = rles_to_bitmaps(polygons_to_rles(polygon[None], side, side), side, side)[0]
         uncovered = [earlier & ~mask for earlier in masks]
         if any(rest.sum() < MIN_VISIBLE_SHARE * area for rest, area in zip(uncovered, areas, strict=True)):
@@ -64,9 +61,7 @@ def draw_scene(random: np.random.Generator, side: int) -> tuple[np.ndarray, list
         masks = [*uncovered, mask]
         areas.append(mask.sum())
         classes.append(int(index))
-        colour = random.permutation(
-            [random.uniform(170, 250), random.uniform(20, 250), random.uniform(20, 170)]
-        )
+        colour = random.permutation(random.uniform((170, 20, 20), (250, 250, 170)))
         image[mask] = colour + 10 * _smooth_noise(random, side, 12)[mask]
     noisy = cv2.GaussianBlur(image, (3, 3), 0.6) + 4 * random.standard_normal(image.shape, np.float32)
     return noisy.clip(0, 255).astype(np.uint8), masks, classes
@@ -75,26 +70,16 @@ def draw_scene(random: np.random.Generator, side: int) -> tuple[np.ndarray, list
 def write_scenes(folder: Path, split: str, count: int, seed: int, side: int = 192) -> Path:
     """Write `<split>.json` and its images below `folder`, and return the COCO file's path."""
     random = np.random.default_rng(seed)
-    images: list[dict[str, Any]] = []
+    images: list[ImageRecord] = []
     annotations: list[dict[str, Any]] = []
     for image_id in range(1, count + 1):
         image, masks, classes = draw_scene(random, side)
-        name = f"{split}_{image_id:04}.jpg"
-        write_image(folder / "images" / name, image)
-        images.append({"id": image_id, "file_name": name, "width": side, "height": side})
+        images.append(ImageRecord(image_id, f"{split}_{image_id:04}.jpg", side, side))
+        write_image(folder / "images" / images[-1].file_name, image)
         rles = [bitmap_to_rle(mask) for mask in masks]
         measured = MaskBatch.from_rles(rles)
         for rle, index, box, area in zip(rles, classes, measured.boxes, measured.areas.tolist(), strict=True):
-            labels = {
-                "id": len(annotations) + 1,
-                "image_id": image_id,
-                "category_id": index + 1,
-                "iscrowd": 0,
-            }
-            annotations.append({**labels, "segmentation": rle, "bbox": coco_box(box), "area": area})
-    categories = [{"id": id_, "name": name} for id_, name in enumerate(PROFILES, start=1)]
-    write_json(
-        folder / f"{split}.json",
-        {"info": {}, "images": images, "categories": categories, "annotations": annotations},
-    )
+            annotations.append(coco_annotation(len(annotations) + 1, image_id, index + 1, rle, box, area))
+    categories = [Category(id_, name) for id_, name in enumerate(PROFILES, start=1)]
+    write_json(folder / f"{split}.json", coco_tables(images, categories) | {"annotations": annotations})
     return folder / f"{split}.json"

@@ -5,33 +5,46 @@ from pathlib import Path
 import numpy as np
 
 from eigencontour_d2.errors import InputError
-from eigencontour_d2.files import write_json
+from eigencontour_d2.files import PathLike, write_json
+from eigencontour_d2.io.dataset import CocoDataset
 from eigencontour_d2.io.formats.coco import read_coco
-from eigencontour_d2.io.image_files import default_image_root, locate_images
+from eigencontour_d2.io.image_files import located
+
+USUAL_FRACTION = 0.1
 
 
-def split_files(
-    path: Path, image_root: Path | None, fraction: float, folder: Path
-) -> tuple[Path, Path, Path]:
-    """Write `train.json` and `val.json` into `folder`, and return them with their folder of images.
+def split_paths(run: Path) -> tuple[Path, Path]:
+    return run / "split/train.json", run / "split/val.json"
 
-    The split depends on the file alone, so that runs can be resumed and compared.
-    """
-    dataset, image_root = read_coco(path), image_root or default_image_root(path)
-    locate_images(dataset, image_root)
-    dataset.raise_problems()
+
+def _held_out(dataset: CocoDataset, fraction: float) -> np.ndarray:
+    """Which images are for validation. That depends on the data alone, so that runs can be compared."""
+    indices = np.arange(len(dataset.images))
     labelled = np.unique(dataset.image_index[dataset.usable])
     if len(labelled) < 2 or fraction == 1:
-        raise InputError(
-            f"{path} leaves no objects to train on once some images are held out; use --val-fraction 0"
-        )
+        raise InputError(f"{dataset.source} has too few objects to hold images out; use --val-fraction 0")
     shuffle = np.random.default_rng(0).permutation
-    empty = np.setdiff1d(np.arange(len(dataset.images)), labelled)
+    empty = np.setdiff1d(indices, labelled)
     count = np.clip(round(fraction * len(labelled)), 1, len(labelled) - 1)
-    held_out = np.concatenate([shuffle(labelled)[:count], shuffle(empty)[: round(fraction * len(empty))]])
-    for name, chosen in (
-        ("train", np.setdiff1d(np.arange(len(dataset.images)), held_out)),
-        ("val", held_out),
-    ):
-        write_json(folder / f"{name}.json", dataset.with_images(chosen).to_coco(as_labelled=True))
-    return folder / "train.json", folder / "val.json", image_root
+    return np.isin(indices, [*shuffle(labelled)[:count], *shuffle(empty)[: round(fraction * len(empty))]])
+
+
+def _parts(dataset: CocoDataset, is_held_out: np.ndarray) -> list[CocoDataset]:
+    return [dataset.with_images(np.flatnonzero(chosen)) for chosen in (~is_held_out, is_held_out)]
+
+
+def write_split(source: PathLike, images: PathLike, fraction: float, run: Path) -> None:
+    dataset = located(read_coco(source), images)
+    for path, part in zip(split_paths(run), _parts(dataset, _held_out(dataset, fraction)), strict=True):
+        write_json(path, part.to_coco(as_labelled=True))
+
+
+def is_split_of(source: PathLike, fraction: float | None, run: Path) -> bool:
+    """Whether the run's split came from this file: at this fraction, or if that is None, at any."""
+    dataset, train, val = map(read_coco, [source, *split_paths(run)])
+    val_ids = {image.id for image in val.images}
+    in_val = np.array([image.id in val_ids for image in dataset.images])
+    digests = [
+        part.digest() for part in _parts(dataset, _held_out(dataset, fraction) if fraction else in_val)
+    ]
+    return fraction != 0 and digests == [train.digest(), val.digest()]

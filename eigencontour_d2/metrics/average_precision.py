@@ -5,11 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from eigencontour_d2.errors import InputError
-from eigencontour_d2.files import PathLike
 from eigencontour_d2.io.dataset import CocoDataset
-from eigencontour_d2.io.formats.coco import read_coco
-from eigencontour_d2.io.formats.results import Detections, read_results
+from eigencontour_d2.io.formats.results import Detections
 from eigencontour_d2.metrics.matching import (
     BOUNDARY_F,
     BOUNDARY_IOU,
@@ -61,14 +58,6 @@ MASK_METRICS = {
     "AP_F": _trials(BOUNDARY_F, [F_THRESHOLD]),
     "AP_boundary": _trials(BOUNDARY_IOU, IOU_THRESHOLDS),
 }
-
-
-def evaluate(ground_truth: PathLike, results: PathLike, max_dets: int = 100) -> dict[str, Any]:
-    """`score_detections` for a COCO file and a COCO results file."""
-    dataset = read_coco(ground_truth)
-    if not dataset.usable.any():
-        raise InputError(f"{ground_truth} has no objects to score against")
-    return score_detections(dataset, read_results(results, dataset), max_dets)
 
 
 def score_detections(dataset: CocoDataset, detections: Detections, max_dets: int = 100) -> dict[str, Any]:

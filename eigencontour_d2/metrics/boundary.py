@@ -90,9 +90,12 @@ def boundary_f(
 ) -> float:
     """The boundary F of two masks, each a bitmap or an RLE.
 
-    `tolerance` is in pixels; by default 0.008 of the image's diagonal. With `one_to_one`, a boundary
-    pixel can match only one other, as in the paper's text.
+    Args:
+        predicted, true: the masks, which have the same height and width.
+        tolerance: in pixels; by default 0.008 of the image's diagonal.
+        one_to_one: whether a boundary pixel can match only one other, as in the paper's text.
 
+    >>> import numpy as np
     >>> mask = np.zeros((100, 100), bool)
     >>> mask[20:60, 20:60] = True
     >>> boundary_f(mask, np.roll(mask, 1, axis=1))

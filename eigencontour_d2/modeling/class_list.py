@@ -42,6 +42,10 @@ class ClassList(nn.Module):
         return len(self.class_rows)
 
     @property
+    def names(self) -> list[str]:
+        return [category.name for category in self.categories]
+
+    @property
     def categories(self) -> list[Category]:
         """Empty until `store` is called or weights are loaded."""
         return stored_categories(self.class_rows)

@@ -12,8 +12,9 @@ from detectron2.config import CfgNode, configurable
 from torch import Tensor, nn
 
 from eigencontour_d2.data.training_shapes import TrainingShapes, on_first_rank
-from eigencontour_d2.errors import InputError
+from eigencontour_d2.errors import InputError, check_version
 from eigencontour_d2.limits import MAX_RAYS
+from eigencontour_d2.manifest import CODE_NAMES, Settings
 from eigencontour_d2.modeling.class_list import ClassList, as_bytes, from_bytes
 from eigencontour_d2.shapes.code import MIN_RAYS, ShapeCode, reconstruct, rule_named, transform
 from eigencontour_d2.shapes.descriptors import rival_code
@@ -54,20 +55,13 @@ class ContourCoder(nn.Module):
         """`shapes` is read at the first training step, unless loaded weights have brought a basis."""
         super().__init__()
         if not MIN_RAYS <= rays <= MAX_RAYS or not 0 <= dim <= rays:
-            raise InputError(
-                f"MODEL.CONTOURS needs RAYS from {MIN_RAYS} to {MAX_RAYS:,}, and DIM from 0 to RAYS"
-            )
+            raise InputError(f"MODEL.CONTOURS needs RAYS from {MIN_RAYS} to {MAX_RAYS:,}, and DIM up to RAYS")
         self.rule, self.shapes = rule_named(code), shapes
         self.rival = None if descriptor == "eigencontours" else rival_code(descriptor, dim or PAPER_DIM, code)
         if self.rival:
             dim, rays, per_category = self.rival.dim, self.rival.rays, False
-        self.settings: dict[str, Any] = {
-            "CODE": code,
-            "DESCRIPTOR": descriptor,
-            "DIM": dim,
-            "RAYS": rays,
-            "PER_CATEGORY": per_category,
-        }
+        values = (code, descriptor, dim, rays, per_category)
+        self.settings: Settings = dict(zip(CODE_NAMES, values, strict=True))
         self.room = dim or min(MAX_AUTO_DIM, rays)
         count = 1 + num_classes * per_category
         self.classes = ClassList(num_classes)
@@ -77,42 +71,31 @@ class ContourCoder(nn.Module):
         self.register_buffer("spread", torch.zeros(count, self.room))
         self.register_buffer("basis_of_class", torch.zeros(num_classes, dtype=torch.int64))
         self.register_buffer("description", torch.zeros_like(as_bytes(None)))
-        self.register_buffer(
-            "directions", torch.tensor(ray_directions(rays), dtype=torch.float32), persistent=False
-        )
+        self.register_buffer("directions", torch.tensor(ray_directions(rays)).float(), persistent=False)
         self._code: ShapeCode | None = None
-        self._prepared = self._checked = False
+        self._prepared = False
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
-        contours = cfg.MODEL.CONTOURS
-        return {
-            "num_classes": cfg.MODEL.ROI_HEADS.NUM_CLASSES,
-            "shapes": TrainingShapes.from_config(cfg),
-            "code": contours.CODE,
-            "descriptor": contours.DESCRIPTOR,
-            "dim": contours.DIM,
-            "rays": contours.RAYS,
-            "per_category": contours.PER_CATEGORY,
-        }
+        shapes = TrainingShapes.from_config(cfg)
+        settings = {name.lower(): cfg.MODEL.CONTOURS[name] for name in CODE_NAMES}
+        num_classes = cfg.MODEL.ROI_HEADS.NUM_CLASSES or len(shapes.categories())
+        return {"num_classes": num_classes, "shapes": shapes, **settings}
 
     def _load_from_state_dict(self, *args: Any, **kwargs: Any) -> None:
         super()._load_from_state_dict(*args, **kwargs)
-        self._code, self._prepared, self._checked = None, False, False
-        if (from_bytes(self.description) or {}).get("version", 0) > FORMAT_VERSION:
-            raise InputError("these weights have a newer format; upgrade eigencontour_d2 to use them")
+        self._code, self._prepared = None, False
+        if description := from_bytes(self.description):
+            check_version("the model's shape code", description["version"], FORMAT_VERSION)
 
     def _mismatch(self) -> str | None:
         """Why the buffers do not hold the code that the config asks for, if they do not."""
         stored = from_bytes(self.description)
         if stored is None:
             return "the model has no trained contour head; set MODEL.WEIGHTS to a checkpoint of this config"
-        if changes := [
-            f"MODEL.CONTOURS.{key} {stored[key]}"
-            for key in self.settings
-            if stored[key] != self.settings[key]
-        ]:
-            return f"the weights were trained with another shape code; set {' '.join(changes)}"
+        if changed := [key for key, value in self.settings.items() if stored[key] != value]:
+            overrides = " ".join(f"MODEL.CONTOURS.{key} {stored[key]}" for key in changed)
+            return f"the weights were trained with another shape code; set {overrides}"
         if not self.bases.any() or stored["classes"] != len(self.classes):
             return f"the weights have {stored['classes']} classes; set MODEL.ROI_HEADS.NUM_CLASSES to that"
         return None
@@ -123,31 +106,20 @@ class ContourCoder(nn.Module):
         if self._code is None:
             if mismatch := self._mismatch():
                 raise InputError(mismatch)
-            dim, own = from_bytes(self.description)["dim"], self.basis_of_class.tolist()
-            owners = sorted(
-                (index, category.name)
-                for index, category in zip(own, self.classes.categories, strict=True)
-                if index
-            )
-            bases = self.bases[: 1 + len(owners), :dim].float().cpu().numpy()
-            self._code = ShapeCode(self.settings["CODE"], bases, tuple(name for _, name in owners))
+            by_basis = sorted(zip(self.basis_of_class.tolist(), self.classes.names, strict=True))
+            owners = tuple(name for basis, name in by_basis if basis)
+            bases = self.bases[: 1 + len(owners), : from_bytes(self.description)["dim"]]
+            self._code = ShapeCode(self.settings["CODE"], bases.float().cpu().numpy(), owners)
         return self._code
-
-    def check_for_inference(self) -> None:
-        if not self._checked:
-            _ = self.code
-            self.shapes.check_scored_classes([name for _, name in self.classes.categories])
-            self._checked = True
 
     def prepare(self) -> None:
         """Before training: fit a basis, unless the weights hold one for these settings and classes."""
         if self._prepared:
             return
         if self.shapes.datasets:
-            categories = self.shapes.categories()
-            old_names = [name for _, name in self.classes.categories]
-            self.classes.store(categories)
-            if self._mismatch() or old_names != [name for _, name in categories]:
+            old_names = self.classes.names
+            self.classes.store(self.shapes.categories())
+            if self._mismatch() or old_names != self.classes.names:
                 self.set_code(*on_first_rank(self._fit))
         elif self._mismatch():
             raise InputError("the basis is fitted on the training data; set DATASETS.TRAIN")
@@ -156,14 +128,9 @@ class ContourCoder(nn.Module):
     def _fit(self) -> tuple[ShapeCode, np.ndarray, np.ndarray]:
         """A code, and the mean and spread of its coefficients for each basis."""
         outlines, names = self.shapes.sample()
-        code = self.rival or fit_detector_code(
-            outlines,
-            self.settings["DIM"] or None,
-            self.settings["CODE"],
-            rays=self.settings["RAYS"],
-            classes=names if self.settings["PER_CATEGORY"] else None,
-            mirror=self.shapes.mirror,
-        )
+        name, _, dim, rays, per_category = self.settings.values()
+        options = {"rays": rays, "classes": names if per_category else None, "mirror": self.shapes.mirror}
+        code = self.rival or fit_detector_code(outlines, dim or None, name, **options)
         if self.shapes.mirror:
             outlines, names = outlines.concatenate([outlines, outlines.mirrored()]), names * 2
         which = code.basis_indices(names)
@@ -177,19 +144,14 @@ class ContourCoder(nn.Module):
         return code, mean, spread
 
     def set_code(self, code: ShapeCode, mean: np.ndarray, spread: np.ndarray) -> None:
-        count = len(code.bases)
-        projections = code.projections.transpose(0, 2, 1)
-        for buffer, values in (
-            (self.bases, code.bases),
-            (self.projections.transpose(1, 2), projections),
-            (self.mean, mean),
-            (self.spread, spread),
-        ):
-            buffer.zero_()[:count, : code.dim] = torch.tensor(values)
-        names = [category.name for category in self.classes.categories]
-        self.basis_of_class.copy_(torch.from_numpy(code.basis_indices(names)))
-        description = {"version": FORMAT_VERSION, "dim": code.dim, "classes": len(names), **self.settings}
-        self.description.copy_(as_bytes(description))
+        filled = (slice(len(code.bases)), slice(code.dim))
+        self.bases.zero_()[filled] = torch.tensor(code.bases)
+        self.projections.zero_().mT[filled] = torch.tensor(code.projections).mT
+        self.mean.zero_()[filled] = torch.tensor(mean)
+        self.spread.zero_()[filled] = torch.tensor(spread)
+        self.basis_of_class.copy_(torch.from_numpy(code.basis_indices(self.classes.names)))
+        description = {"version": FORMAT_VERSION, "dim": code.dim, "classes": len(self.classes)}
+        self.description.copy_(as_bytes(description | self.settings))
         self._code = None
 
     def scales(self, boxes: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ K detections, of all images in turn. See `coder` for box units.
 """
 
 from collections.abc import Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import torch
@@ -14,13 +15,15 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torchvision.ops import nms
 
-from eigencontour_d2.data.targets import add_contour_targets
+from eigencontour_d2.data.mapper import TARGET_FIELDS, add_contour_targets
+from eigencontour_d2.errors import InputError
+from eigencontour_d2.manifest import USUAL_MIN_SCORE
 from eigencontour_d2.modeling.coder import PAPER_DIM, ContourCoder, box_sizes
 from eigencontour_d2.modeling.instances import ContourMasks, true_outlines
 from eigencontour_d2.modeling.ray_step import Rays, RayStep, radii_toward
+from eigencontour_d2.shapes.code import contour_iou, star_points
 from eigencontour_d2.shapes.outlines import Outlines
 
-USUAL_MIN_SCORE = 0.05
 DUPLICATE_IOU = 0.6  # of two contours' bounds
 
 
@@ -35,12 +38,8 @@ class Guesses(NamedTuple):
     images: Tensor | None = None
 
     def only(self, chosen: Tensor, counts: list[int]) -> "Guesses":
-        return self._replace(
-            counts=counts,
-            boxes=self.boxes[chosen],
-            classes=self.classes[chosen],
-            outputs=self.outputs[chosen],
-        )
+        rows = (self.boxes[chosen], self.classes[chosen], self.outputs[chosen])
+        return Guesses(counts, *rows, self.features, self.images)
 
 
 class Contours(NamedTuple):
@@ -51,11 +50,6 @@ class Contours(NamedTuple):
     centres: Tensor  # (K, 2)
     coefficients: Tensor  # (K, M)
     quality: Tensor | None  # (K,) the ray step's estimate of each contour's IoU
-
-
-def star_points(centres: Tensor, radii: Tensor, directions: Tensor, frames: Tensor) -> Tensor:
-    """(K, 2, N) vertices. N is last, because work along an axis of two is slow."""
-    return centres[..., None] + radii[:, None] * directions.T.contiguous() * frames[..., None]
 
 
 def bounds(points: Tensor) -> Tensor:
@@ -69,15 +63,13 @@ def nms_by_class(boxes: Tensor, scores: Tensor, classes: Tensor, threshold: floa
     return nms(boxes + classes[:, None] * spacing, scores, threshold)
 
 
-def contour_iou_loss(radii: Tensor, true_radii: Tensor) -> Tensor:
-    """(K,) 1 - IoU of star contours that share their centres."""
-    union = torch.maximum(radii, true_radii).square().sum(dim=1)
-    return 1 - torch.minimum(radii, true_radii).square().sum(dim=1) / union.clamp(min=1e-9)
-
-
 def full_precision(tensor: Tensor) -> torch.autocast:
     """Half precision would move coordinates by whole pixels."""
     return torch.autocast(tensor.device.type, enabled=False)
+
+
+def _joined(images: Sequence[Instances], field: str) -> Tensor:
+    return torch.cat([instances.get(field) for instances in images])
 
 
 class ContourDecoder(nn.Module):
@@ -95,29 +87,45 @@ class ContourDecoder(nn.Module):
         # The ray step supplies the detail, so a head need regress only the rough shape.
         is_rough = ray_step is not None and coder.rival is None
         self.output_size = 2 + (min(coder.room, PAPER_DIM) if is_rough else coder.room)
+        self._unfitting: list[str] = []
+        self._is_checked = False
+        self.register_load_state_dict_post_hook(ContourDecoder._note_unfitting_weights)
+
+    def _note_unfitting_weights(self, report: Any) -> None:
+        """detectron2 only warns of them, and would go on to predict noise. A decoder is loaded last."""
+        missing = [name for name in report.missing_keys if not name.endswith("num_batches_tracked")]
+        if not any(name.endswith("coder.description") for name in missing):  # else it is a partial load
+            self._unfitting = missing + [name for name in report.unexpected_keys if name.startswith("head.")]
+        self._is_checked = False
+
+    def check_for_inference(self) -> None:
+        if not self._is_checked:
+            _ = self.coder.code
+            if self._unfitting:
+                raise InputError(f"the weights differ at {self._unfitting[0]}; use their run's config.yaml")
+            self.coder.shapes.check_scored_classes(self.coder.classes.names)
+            self._is_checked = True
 
     @classmethod
     def from_config(cls, cfg: CfgNode, feature: ShapeSpec | None, image_channels: int = 0) -> dict[str, Any]:
         """`feature` describes the map that the ray step looks at; None for no ray step."""
         ray_step = None
         if feature is not None:
-            ray_step = RayStep(
-                cfg, in_channels=feature.channels, stride=feature.stride, image_channels=image_channels
-            )
+            ray_step = RayStep(cfg, feature, image_channels=image_channels)
         return {"coder": ContourCoder(cfg), "ray_step": ray_step, "bitmaps": cfg.MODEL.CONTOURS.BITMAPS}
 
     def add_targets(self, targets: Sequence[Instances]) -> None:
         """Encode the ground truth, unless the mapper has."""
         self.coder.prepare()
+        self._unfitting = []  # training fills them in
         for instances in targets:
             if not instances.has("gt_coefficients"):
                 which = self.coder.basis_of_class[instances.gt_classes].cpu().numpy()
                 add_contour_targets(instances, true_outlines(instances), self.coder.code, which)
 
     def _rays(self, step: RayStep, guesses: Guesses) -> Rays:
-        boxes = torch.cat(
-            [guesses.boxes[:, :2], guesses.boxes[:, :2] + box_sizes(guesses.boxes)], dim=1
-        ).detach()
+        corners = guesses.boxes[:, :2]
+        boxes = torch.cat([corners, corners + box_sizes(guesses.boxes)], dim=1).detach()
         with full_precision(boxes):
             centres, coefficients = self.coder.from_outputs(guesses.outputs.detach().float(), guesses.classes)
             radii = radii_toward(self.coder.radii(coefficients, guesses.classes), step.directions.T[None])
@@ -127,37 +135,27 @@ class ContourDecoder(nn.Module):
     def losses(self, guesses: Guesses, matched: Sequence[Instances], weights: Tensor) -> dict[str, Tensor]:
         """`matched` holds each guess's ground truth, from `add_targets`. `weights` (K,) sum to at most 1."""
         coder = self.coder
-        boxes, centres, coefficients = (
-            torch.cat([instances.get(name) for instances in matched])
-            for name in ("gt_outline_boxes", "gt_centres", "gt_coefficients")
-        )
+        boxes, centres, coefficients = (_joined(matched, name) for name in TARGET_FIELDS)
         with full_precision(boxes):
             found_centres, found = coder.from_outputs(guesses.outputs.float(), guesses.classes)
             true_radii = coder.radii(coefficients / coder.scales(boxes), guesses.classes)
-            contour_errors = contour_iou_loss(coder.radii(found, guesses.classes), true_radii)
+            contour_errors = 1 - contour_iou(coder.radii(found, guesses.classes), true_radii)
         centre_errors = (found_centres - (centres - boxes[:, :2]) / box_sizes(boxes)).abs().sum(dim=1)
-        losses = {
-            "loss_contour": (contour_errors * weights).sum(),
-            "loss_centre": (centre_errors * weights).sum(),
-        }
+        losses = {"loss_contour": (contour_errors * weights).sum()}
+        losses["loss_centre"] = (centre_errors * weights).sum()
         if self.ray_step is None or guesses.features is None:
             return losses
         picks = [torch.randperm(count)[: self.ray_step.positives_per_image] for count in guesses.counts]
         rows = torch.arange(len(boxes)).split(guesses.counts)
-        chosen = guesses.only(
-            torch.cat([row[pick] for row, pick in zip(rows, picks, strict=True)]), list(map(len, picks))
-        )
-        outlines = Outlines.concatenate(
-            [each.gt_outlines[pick] for each, pick in zip(matched, picks, strict=True)]
-        )
-        return losses | self.ray_step.losses(
-            guesses.features, guesses.images, self._rays(self.ray_step, chosen), outlines
-        )
+        chosen = torch.cat([row[pick] for row, pick in zip(rows, picks, strict=True)])
+        rays = self._rays(self.ray_step, guesses.only(chosen, list(map(len, picks))))
+        outlines = Outlines.concatenate([instances.gt_outlines for instances in matched])[chosen]
+        return losses | self.ray_step.losses(guesses.features, guesses.images, rays, outlines)
 
     def forward(self, guesses: Guesses, limits: Tensor | None = None) -> Contours:
         """With `limits`, each detection's image width and height, the ray step also corrects the boxes."""
-        coder, boxes, classes = self.coder, guesses.boxes, guesses.classes
-        dim, quality = coder.code.dim, None
+        coder, quality = self.coder, None
+        boxes, classes = guesses.boxes, guesses.classes
         if self.ray_step is not None:
             rays = self._rays(self.ray_step, guesses)
             radii, quality = self.ray_step(guesses.features, guesses.images, rays)
@@ -176,7 +174,7 @@ class ContourDecoder(nn.Module):
         # The ray step may see an object go on past a box that it has not corrected.
         if coder.rule.box_frame and (self.ray_step is None or limits is not None):
             points = points.clamp(0, 1)
-        return Contours(boxes, points.transpose(1, 2), centres, coefficients[:, :dim], quality)
+        return Contours(boxes, points.transpose(1, 2), centres, coefficients[:, : coder.code.dim], quality)
 
     def select(self, found: Contours, scores: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
         """Which of one image's detections to keep, best first, and the final scores of all."""
@@ -192,10 +190,11 @@ class ContourDecoder(nn.Module):
         self, guesses: Guesses, detections: Sequence[Instances], limits: Tensor | None = None
     ) -> list[Instances]:
         """Each image's detections with their contours, rescored and best first."""
-        self.coder.check_for_inference()
-        everything, results, start = self(guesses, limits), [], 0
-        for instances in detections:
-            rows, start = slice(start, start + len(instances)), start + len(instances)
+        self.check_for_inference()
+        everything = self(guesses, limits)
+        results = []
+        for instances, end in zip(detections, accumulate(guesses.counts), strict=True):
+            rows = slice(end - len(instances), end)
             found = Contours._make(None if values is None else values[rows] for values in everything)
             instances.pred_boxes, instances.pred_contours = Boxes(found.boxes), found.points.contiguous()
             instances.pred_centres, instances.pred_coefficients = found.centres, found.coefficients

@@ -9,6 +9,9 @@ from detectron2.structures import Instances
 from torch import Tensor, nn
 from torchvision.ops import generalized_box_iou_loss
 
+from eigencontour_d2.data.training_shapes import TrainingShapes
+
+BOX_WEIGHT = 2.5
 PRIOR_LOGIT = math.log(0.01 / 0.99)  # few candidates are objects, and training starts from that belief
 
 
@@ -34,6 +37,10 @@ def cell_points(features: Tensor, stride: int) -> Tensor:
     return torch.stack([x, y, torch.ones_like(x)], dim=2).reshape(-1, 3) * stride
 
 
+def by_level(layers: nn.ModuleList, features: Sequence[Tensor]) -> list[Tensor]:
+    return [layer(maps) for layer, maps in zip(layers, features, strict=True)]
+
+
 def as_rows(maps: Tensor, width: int) -> Tensor:
     """(B, n x width, H, W) maps as (B, H x W x n, width) rows in full precision."""
     return maps.permute(0, 2, 3, 1).reshape(maps.shape[0], -1, width).float()
@@ -53,17 +60,15 @@ def pick(values: Tensor, positives: Sequence[Positives]) -> Tensor:
 
 def box_loss(boxes: Tensor, positives: Sequence[Positives], targets: Sequence[Instances]) -> Tensor:
     """The weighted sum of the positives' GIoU losses."""
-    true = torch.cat(
-        [each.gt_boxes.tensor[found.objects] for each, found in zip(targets, positives, strict=True)]
-    )
+    true = [each.gt_boxes.tensor[found.objects] for each, found in zip(targets, positives, strict=True)]
     weights = torch.cat([found.weights for found in positives])
-    return (generalized_box_iou_loss(pick(boxes, positives), true) * weights).sum()
+    return BOX_WEIGHT * (generalized_box_iou_loss(pick(boxes, positives), torch.cat(true)) * weights).sum()
 
 
 class DenseHead(nn.Module):
     """`forward` takes the feature maps from fine to coarse, and gives `Candidates`."""
 
-    def prepare(self) -> None:
+    def prepare(self, shapes: TrainingShapes) -> None:
         """Learn from the training data whatever must be known before the first step."""
 
     def scores(self, logits: Tensor) -> Tensor:

@@ -1,7 +1,6 @@
 """The one-stage eigencontour detector."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -11,11 +10,12 @@ from detectron2.structures import Boxes, ImageList, Instances
 from detectron2.utils import comm
 from torch import Tensor, nn
 
-from eigencontour_d2.data.training_shapes import TrainingShapes
 from eigencontour_d2.errors import InputError
+from eigencontour_d2.manifest import USUAL_MIN_SCORE
 from eigencontour_d2.modeling.anchor_head import AnchorHead
-from eigencontour_d2.modeling.decoder import USUAL_MIN_SCORE, ContourDecoder, Guesses, nms_by_class
+from eigencontour_d2.modeling.decoder import ContourDecoder, Guesses, nms_by_class
 from eigencontour_d2.modeling.dense_head import Candidates, DenseHead, inside_boxes, pick
+from eigencontour_d2.modeling.layers import padded_to, quickest_layout
 from eigencontour_d2.modeling.point_head import PointHead
 
 HEADS = {"AnchorHead": AnchorHead, "PointHead": PointHead}
@@ -27,6 +27,7 @@ IMAGENET_STD = 58  # the ray step wants pixels of unit spread, which some stock 
 class EigenContourDetector(nn.Module):
     """A dense head regresses boxes, classes, centres and coefficients; a decoder makes the contours."""
 
+    reads_outlines = True  # and `ignored_boxes`: the mapper need give no masks, and paint over nothing
     pixel_mean: Tensor
     pixel_std: Tensor
 
@@ -48,6 +49,7 @@ class EigenContourDetector(nn.Module):
         super().__init__()
         self.backbone, self.head, self.decoder = backbone, head, decoder
         self.in_features, self.ray_feature = list(in_features), ray_feature
+        self.layout = quickest_layout(backbone)
         self.candidate_threshold = candidate_threshold
         self.nms_threshold, self.max_detections = nms_threshold, max_detections
         self.register_buffer("pixel_mean", torch.tensor(list(pixel_mean)).view(-1, 1, 1), persistent=False)
@@ -55,7 +57,6 @@ class EigenContourDetector(nn.Module):
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
-        cfg = _completed(cfg)
         yolo = cfg.MODEL.YOLO
         if yolo.HEAD not in HEADS:
             raise InputError(f"MODEL.YOLO.HEAD is {yolo.HEAD!r}; choose from {', '.join(HEADS)}")
@@ -64,13 +65,12 @@ class EigenContourDetector(nn.Module):
         ray_feature = yolo.RAY_FEATURE if cfg.MODEL.CONTOURS.RAY_STEP.ENABLED else None
         if missing := {*yolo.IN_FEATURES, ray_feature} - {None, *shapes}:
             raise InputError(f"MODEL.YOLO asks for {missing}, but the backbone gives {', '.join(shapes)}")
-        decoder = ContourDecoder(
-            cfg, shapes.get(ray_feature), len(cfg.MODEL.PIXEL_MEAN), min_score=yolo.SCORE_THRESH_TEST
-        )
-        input_shapes = [shapes[name] for name in yolo.IN_FEATURES]
+        channels = len(cfg.MODEL.PIXEL_MEAN)
+        decoder = ContourDecoder(cfg, shapes.get(ray_feature), channels, min_score=yolo.SCORE_THRESH_TEST)
+        outputs = {"num_classes": len(decoder.coder.classes), "contour_size": decoder.output_size}
         return {
             "backbone": backbone,
-            "head": HEADS[yolo.HEAD](cfg, input_shapes=input_shapes, contour_size=decoder.output_size),
+            "head": HEADS[yolo.HEAD](cfg, input_shapes=list(map(shapes.get, yolo.IN_FEATURES)), **outputs),
             "decoder": decoder,
             "in_features": yolo.IN_FEATURES,
             "ray_feature": ray_feature,
@@ -92,10 +92,7 @@ class EigenContourDetector(nn.Module):
         Beside detectron2's usual keys, an input may hold `ignored_boxes`: (n, 4) regions, such as
         crowds, that are not learned as background.
         """
-        normalised = [
-            (entry["image"].to(self.device) - self.pixel_mean) / self.pixel_std for entry in batched_inputs
-        ]
-        images = ImageList.from_tensors(normalised, self.backbone.size_divisibility)
+        images = self.preprocess([entry["image"] for entry in batched_inputs])
         if self.training:
             return self._losses(images.tensor, batched_inputs)
         limits = torch.tensor([(width, height) for height, width in images.image_sizes], device=self.device)
@@ -106,23 +103,34 @@ class EigenContourDetector(nn.Module):
             for size, boxes, scores, classes in zip(images.image_sizes, *fields, strict=True)
         ]
         own_limits = limits.repeat_interleave(torch.tensor(guesses.counts, device=self.device), dim=0)
-        results, outputs = self.decoder.with_contours(guesses, results, own_limits), []
+        results = self.decoder.with_contours(guesses, results, own_limits)
+        outputs = []
         for instances, entry in zip(results, batched_inputs, strict=True):
             height, width = instances.image_size
             size = entry.get("height", height), entry.get("width", width)
             outputs.append({"instances": detector_postprocess(instances, *size)})
         return outputs
 
+    def preprocess(self, images: Sequence[Tensor]) -> ImageList:
+        """(3, H, W) images, normalised and padded into one batch."""
+        # detectron2's main branch has these constraints; 0.6's `ImageList` cannot take them.
+        constraints = getattr(self.backbone, "padding_constraints", None) or {}
+        normalised = [(image.to(self.device) - self.pixel_mean) / self.pixel_std for image in images]
+        step = constraints.get("size_divisibility", self.backbone.size_divisibility)
+        batch = ImageList.from_tensors(normalised, step)
+        if side := constraints.get("square_size"):
+            batch.tensor = padded_to(batch.tensor, side, side)
+        return batch
+
     def _look(self, images: Tensor) -> tuple[Candidates, Tensor | None, Tensor | None]:
         """The candidates, and the features and pixels for the ray step."""
-        features = self.backbone(images.contiguous(memory_format=torch.channels_last))
+        features = self.backbone(images.contiguous(memory_format=self.layout))
         candidates = self.head([features[name] for name in self.in_features])
         if self.training and comm.get_world_size() > 1:
             # Distributed training needs a gradient for every weight, also of levels that nothing reads.
-            unread = [
-                features[name].mean() for name in features.keys() - {*self.in_features, self.ray_feature}
-            ]
-            candidates = candidates._replace(logits=candidates.logits + 0 * sum(unread))
+            unread = features.keys() - {*self.in_features, self.ray_feature}
+            nothing = 0 * sum(features[name].mean() for name in unread)
+            candidates = candidates._replace(logits=candidates.logits + nothing)
         if self.ray_feature is None:
             return candidates, None, None
         return candidates, features[self.ray_feature], images * (self.pixel_std / IMAGENET_STD)
@@ -130,7 +138,7 @@ class EigenContourDetector(nn.Module):
     def _losses(self, images: Tensor, batched_inputs: list[dict[str, Any]]) -> dict[str, Tensor]:
         targets = [entry["instances"].to(self.device) for entry in batched_inputs]
         self.decoder.add_targets(targets)
-        self.head.prepare()
+        self.head.prepare(self.decoder.coder.shapes)
         candidates, features, pixels = self._look(images)
         regions = (entry.get("ignored_boxes", torch.zeros(0, 4)).to(self.device) for entry in batched_inputs)
         ignored = torch.stack([inside_boxes(candidates.points, boxes).any(dim=0) for boxes in regions])
@@ -146,15 +154,14 @@ class EigenContourDetector(nn.Module):
     def detect(self, images: Tensor, limits: Tensor) -> tuple[Guesses, Tensor]:
         """What survives NMS, and its scores, for normalised and padded images of `limits` (width, height)."""
         candidates, features, pixels = self._look(images)
-        found = []
+        found, counts = [], []
         for index in range(len(images)):
             boxes = candidates.boxes[index].clamp(min=0).minimum(limits[index].repeat(2).float())
             rows, classes, scores = self._select(boxes, self.head.scores(candidates.logits[index]))
             found.append((boxes[rows], classes, candidates.contours[index][rows], scores))
+            counts.append(rows.shape[0])
         boxes, classes, outputs, scores = map(torch.cat, zip(*found, strict=True))
-        return Guesses(
-            [each[0].shape[0] for each in found], boxes, classes, outputs, features, pixels
-        ), scores
+        return Guesses(counts, boxes, classes, outputs, features, pixels), scores
 
     def _select(self, boxes: Tensor, scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The candidate, class and score of each of one image's detections."""
@@ -165,26 +172,3 @@ class EigenContourDetector(nn.Module):
         distinct = nms_by_class(boxes[rows[best]], scores[best], classes[best], self.nms_threshold)
         kept = best[distinct[: self.max_detections]]
         return rows[kept], classes[kept], scores[kept]
-
-
-def _completed(cfg: CfgNode) -> CfgNode:
-    """A copy with what the plugin's trainer would have taken from the data and the weights."""
-    from eigencontour_d2.engine.checkpoints import read_checkpoint
-    from eigencontour_d2.engine.models import thawed
-    from eigencontour_d2.engine.runs import follow_checkpoint
-
-    cfg, weights = thawed(cfg), cfg.MODEL.WEIGHTS
-    if cfg.INPUT.FROM_DATA and weights.endswith(".pth") and Path(weights).is_file():
-        follow_checkpoint(cfg, read_checkpoint(weights))
-    if cfg.MODEL.ROI_HEADS.NUM_CLASSES > 0:
-        return cfg
-    shapes = TrainingShapes.from_config(cfg)
-    if shapes.are_registered():
-        cfg.MODEL.ROI_HEADS.NUM_CLASSES = len(shapes.categories())
-    elif weights and (categories := read_checkpoint(weights).categories):
-        cfg.MODEL.ROI_HEADS.NUM_CLASSES = len(categories)
-    else:
-        raise InputError(
-            "the class count is unknown; set DATASETS.TRAIN to a registered data set, or MODEL.WEIGHTS"
-        )
-    return cfg

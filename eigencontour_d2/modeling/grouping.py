@@ -11,18 +11,12 @@ from detectron2.modeling import META_ARCH_REGISTRY
 from detectron2.structures import Instances
 from torch import nn
 
-from eigencontour_d2.errors import InputError
+from eigencontour_d2.errors import InputError, check_version
 from eigencontour_d2.grouping import GroupingClassifier
 from eigencontour_d2.grouping.classifier import FILE_VERSION
 from eigencontour_d2.parallel import across_cores
 
 TEXT_KEY = "grouping_text"
-
-
-def add_grouping_config(cfg: CfgNode) -> None:
-    grouping = cfg.MODEL.GROUPING = CfgNode()
-    grouping.PRESET = "default"  # or "paper"
-    grouping.SHOTS = 0  # training images a class, drawn with SEED; 0 takes all
 
 
 @META_ARCH_REGISTRY.register()
@@ -74,9 +68,7 @@ class ContourGroupingClassifier(nn.Module):
         destination.update({prefix + name: torch.tensor(arrays[name]) for name in arrays if name not in text})
 
     def _load_from_state_dict(self, state_dict: Mapping[str, Any], prefix: str, *_: Any) -> None:
-        own = {
-            name.removeprefix(prefix): value for name, value in state_dict.items() if name.startswith(prefix)
-        }
+        own = {key.removeprefix(prefix): value for key, value in state_dict.items() if key.startswith(prefix)}
         self.classifier = classifier_from_state(own, "the checkpoint")
 
 
@@ -84,12 +76,11 @@ def classifier_from_state(state: Mapping[str, torch.Tensor], source: str) -> Gro
     try:
         arrays = {name: np.asarray(tensor) for name, tensor in state.items()}
         text = json.loads(arrays[TEXT_KEY].tobytes())
-        is_newer = text["version"] > FILE_VERSION
+        version = int(text["version"])
         arrays |= {name: np.array(value) for name, value in text.items()}
     except (KeyError, ValueError, TypeError):
         raise InputError(f"{source} holds no contour-grouping classifier") from None
-    if is_newer:
-        raise InputError(f"{source} has format version {text['version']}; upgrade eigencontour_d2 to read it")
+    check_version(source, version, FILE_VERSION)
     return GroupingClassifier.from_arrays(arrays, source)
 
 
@@ -105,9 +96,8 @@ def relabel_instances(classifier: GroupingClassifier, image: np.ndarray, instanc
     starts = corners[:, 0].clip(0, size - 1)
     boxes = np.hstack([starts, corners[:, 1].clip(starts + 1, size)]).astype(int)
     crops = (image[top:bottom, left:right] for left, top, right, bottom in boxes)
-    scores = np.reshape(
-        list(across_cores(classifier.scores, crops)), (len(boxes), len(classifier.class_names))
-    )
+    rows = list(across_cores(classifier.scores, crops))
+    scores = np.reshape(rows, (len(boxes), len(classifier.class_names)))
     relabelled = Instances(instances.image_size, **instances.get_fields())
     relabelled.class_scores = torch.as_tensor(scores, dtype=torch.float32, device=instances.pred_boxes.device)
     relabelled.pred_classes = relabelled.class_scores.argmax(dim=1)

@@ -7,6 +7,7 @@ detectron2 rescales boxes and masks but no other field.
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import torch
@@ -17,7 +18,9 @@ from eigencontour_d2.errors import InputError
 from eigencontour_d2.inference.predictions import Predictions
 from eigencontour_d2.shapes.outlines import Outlines
 from eigencontour_d2.shapes.polygons import mask_polygons
-from eigencontour_d2.shapes.rle import bitmap_to_rle, polygons_to_rles, rles_to_bitmaps
+from eigencontour_d2.shapes.rle import polygons_to_rles, rles_to_bitmaps
+
+BOX_CORNERS = [[0, 1], [2, 1], [2, 3], [0, 3]]
 
 
 def in_image(relative: Tensor, boxes: Tensor, size: Tensor) -> Tensor:
@@ -31,35 +34,36 @@ def in_image(relative: Tensor, boxes: Tensor, size: Tensor) -> Tensor:
 def contours(instances: Instances) -> Tensor:
     """(K, N, 2) polygons in the coordinates of `instances.image_size`.
 
-    For a model that predicts bitmaps, each is the outer outline of its mask's largest part.
+    Args:
+        instances: any model's output. For bitmaps, each polygon is the outline of a mask's largest part.
+
+    >>> from detectron2.engine import DefaultPredictor
+    >>> predictor = DefaultPredictor(get_config("demo", ["MODEL.WEIGHTS", "run/model_final.pth"]))
+    >>> tuple(contours(predictor(read_image("photo.jpg")[:, :, ::-1])["instances"][:2]).shape)
+    (2, 360, 2)
     """
     if instances.has("pred_contours"):
         boxes = instances.pred_boxes.tensor
         return in_image(instances.pred_contours, boxes, boxes.new_tensor(instances.image_size[::-1]))
     if instances.has("pred_masks"):
-        return torch.from_numpy(
-            mask_polygons(Outlines.from_bitmaps(instances.pred_masks.cpu().numpy()))
-        ).float()
+        shapes = Outlines.from_bitmaps(instances.pred_masks.cpu().numpy())
+        return torch.from_numpy(mask_polygons(shapes)).float()
     raise InputError("these instances have neither contours nor masks")
 
 
 def to_predictions(instances: Instances) -> Predictions:
     """Any detectron2 model's output, as arrays."""
     instances = instances.to("cpu")
+    boxes = instances.pred_boxes.tensor.float().numpy()
+    scores, classes = instances.scores.float().numpy(), instances.pred_classes.numpy()
     height, width = instances.image_size
-    result = Predictions(
-        height,
-        width,
-        boxes=instances.pred_boxes.tensor.float().numpy(),
-        scores=instances.scores.float().numpy(),
-        classes=instances.pred_classes.numpy(),
-    )
+    found = partial(Predictions, height, width, boxes, scores, classes)
     if instances.has("pred_contours"):
-        result.polygons = contours(instances).numpy()
-        result.coefficients = instances.pred_coefficients.numpy()
-    elif instances.has("pred_masks"):
-        result.masks = [bitmap_to_rle(bitmap) for bitmap in instances.pred_masks.numpy()]
-    return result
+        polygons = contours(instances).numpy()
+        return found(Outlines.from_polygons(polygons), polygons, instances.pred_coefficients.numpy())
+    if instances.has("pred_masks"):
+        return found(Outlines.from_bitmaps(instances.pred_masks.numpy()))
+    return found(Outlines.from_polygons(boxes[:, BOX_CORNERS]), has_masks=False)
 
 
 def true_outlines(instances: Instances) -> Outlines:

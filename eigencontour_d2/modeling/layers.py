@@ -1,6 +1,7 @@
 """Building blocks."""
 
 import torch
+from detectron2.layers import DeformConv, ModulatedDeformConv
 from torch import nn
 
 
@@ -12,6 +13,16 @@ class Float32Conv(nn.Conv2d):
             return super().forward(input)
         with torch.autocast("cpu", enabled=False):
             return super().forward(input.float()).to(input.dtype)
+
+
+def quickest_layout(network: nn.Module) -> torch.memory_format:
+    """Channels last, except with deformable convolutions, whose CUDA kernels need contiguous tensors."""
+    deforms = any(isinstance(layer, DeformConv | ModulatedDeformConv) for layer in network.modules())
+    return torch.contiguous_format if deforms else torch.channels_last
+
+
+def padded_to(images: torch.Tensor, height: int, width: int) -> torch.Tensor:
+    return nn.functional.pad(images, (0, width - images.shape[3], 0, height - images.shape[2]))
 
 
 def conv_block(in_channels: int, out_channels: int, kernel: int = 3, stride: int = 1) -> nn.Sequential:

@@ -23,6 +23,8 @@ HIDDEN_CHANNELS = 256
 class EigenContourMaskHead(nn.Module):
     """Regresses a centre and coefficients from each box's features. It takes the maps, not pooled crops."""
 
+    reads_outlines = True  # tells the mapper that it needs no masks
+
     @configurable
     def __init__(self, *, input_shape: Mapping[str, ShapeSpec], decoder: ContourDecoder) -> None:
         """`input_shape` runs from fine to coarse; the ray step looks at the finest map."""
@@ -45,14 +47,10 @@ class EigenContourMaskHead(nn.Module):
     @classmethod
     def from_config(cls, cfg: CfgNode, input_shape: Mapping[str, ShapeSpec]) -> dict[str, Any]:
         if not isinstance(input_shape, Mapping):
-            raise InputError(
-                "EigenContourMaskHead reads an FPN's maps itself; set MODEL.ROI_MASK_HEAD.POOLER_TYPE ''"
-            )
+            raise InputError("this head reads an FPN's maps itself; set MODEL.ROI_MASK_HEAD.POOLER_TYPE ''")
         finest = next(iter(input_shape.values())) if cfg.MODEL.CONTOURS.RAY_STEP.ENABLED else None
-        return {
-            "input_shape": input_shape,
-            "decoder": ContourDecoder(cfg, finest, min_score=cfg.MODEL.ROI_HEADS.SCORE_THRESH_TEST),
-        }
+        decoder = ContourDecoder(cfg, finest, min_score=cfg.MODEL.ROI_HEADS.SCORE_THRESH_TEST)
+        return {"input_shape": input_shape, "decoder": decoder}
 
     def forward(self, features: dict[str, Tensor], instances: list[Instances]) -> Any:
         """Losses for foreground proposals in training, and otherwise the detections with contours."""
@@ -63,14 +61,12 @@ class EigenContourMaskHead(nn.Module):
         maps = [self.narrow(features[name]).float() for name in self.in_features]
         outputs = self.regress(self.hidden(self.pooler(maps, boxes)))
         all_boxes = torch.cat([each.tensor for each in boxes])
-        guesses = Guesses(
-            list(map(len, instances)), all_boxes, classes, outputs, features[self.in_features[0]]
-        )
+        finest = features[self.in_features[0]]
+        guesses = Guesses(list(map(len, instances)), all_boxes, classes, outputs, finest)
         if not self.training:
             return self.decoder.with_contours(guesses, instances)
-        losses = self.decoder.losses(
-            guesses, instances, torch.full_like(all_boxes[:, 0], 1 / max(len(classes), 1))
-        )
+        weights = torch.full_like(all_boxes[:, 0], 1 / max(len(classes), 1))
+        losses = self.decoder.losses(guesses, instances, weights)
         # With no proposal the pooler skips the maps, and distributed training needs every gradient.
         losses["loss_contour"] = losses["loss_contour"] + 0 * maps[-1].mean()
         return losses

@@ -12,22 +12,13 @@ from torch.nn import functional as F
 from torchvision.ops import box_iou
 
 from eigencontour_d2.errors import InputError
-from eigencontour_d2.modeling.dense_head import (
-    PRIOR_LOGIT,
-    Candidates,
-    DenseHead,
-    Positives,
-    as_rows,
-    box_loss,
-    cell_points,
-    inside_boxes,
-)
+from eigencontour_d2.modeling import dense_head as dense
+from eigencontour_d2.modeling.dense_head import Candidates, DenseHead, Positives
 from eigencontour_d2.modeling.layers import conv_block, output_conv
 
 CELLS_PER_OBJECT = 8
 # A cell's fitness is score ** SCORE_POWER x IoU ** IOU_POWER, as in TOOD (Feng et al. 2021).
 SCORE_POWER, IOU_POWER = 0.5, 4
-BOX_WEIGHT = 2.5
 
 
 @torch.no_grad()
@@ -37,24 +28,22 @@ def assign(points: Tensor, boxes: Tensor, scores: Tensor, true_boxes: Tensor, cl
         return Positives(classes, classes, scores.new_zeros(0))
     # An object smaller than a cell still gets the cells next to it.
     middles, reach = (true_boxes[:, :2] + true_boxes[:, 2:]) / 2, points[:, 2].min() * 0.75
-    regions = torch.cat(
-        [true_boxes[:, :2].minimum(middles - reach), true_boxes[:, 2:].maximum(middles + reach)], 1
-    )
+    corners = [true_boxes[:, :2].minimum(middles - reach), true_boxes[:, 2:].maximum(middles + reach)]
+    is_near = dense.inside_boxes(points, torch.cat(corners, dim=1))
     ious = box_iou(true_boxes, boxes).nan_to_num().clamp(1e-3, 1)
-    fitness = (
-        scores[:, classes].T.clamp(min=1e-6) ** SCORE_POWER * ious**IOU_POWER * inside_boxes(points, regions)
-    )
+    fitness = scores[:, classes].T.clamp(min=1e-6) ** SCORE_POWER * ious**IOU_POWER * is_near
     best = fitness.topk(min(CELLS_PER_OBJECT, len(points)), dim=1)
     wanted = torch.zeros_like(fitness).scatter_(1, best.indices, (best.values > 0).to(fitness))
     claims, objects = (wanted * ious).max(dim=0)
     cells = claims.nonzero()[:, 0]
     objects, fitness = objects[cells], fitness[objects[cells], cells]
-    best_fitness, best_iou = (
-        values.new_zeros(len(classes)).scatter_reduce_(0, objects, values, "amax")[objects]
-        for values in (fitness, claims[cells])
-    )
+
+    def objects_best(values: Tensor) -> Tensor:
+        return values.new_zeros(len(classes)).scatter_reduce_(0, objects, values, "amax")[objects]
+
     # The floor keeps an object in the loss while no box fits it yet.
-    return Positives(cells, objects, fitness / best_fitness * best_iou.clamp(min=0.2))
+    best_ious = objects_best(claims[cells]).clamp(min=0.2)
+    return Positives(cells, objects, fitness / objects_best(fitness) * best_ious)
 
 
 def _towers(channels: int, levels: int) -> nn.ModuleList:
@@ -63,6 +52,10 @@ def _towers(channels: int, levels: int) -> nn.ModuleList:
     for tower in towers:
         tower.get_submodule("0.0").weight = towers.get_parameter("0.0.0.weight")
     return towers
+
+
+def _rows(last: nn.Conv2d, levels: Sequence[Tensor]) -> Tensor:
+    return torch.cat([dense.as_rows(last(maps), last.out_channels) for maps in levels], dim=1)
 
 
 class PointHead(DenseHead):
@@ -85,38 +78,17 @@ class PointHead(DenseHead):
         self.shape_towers = _towers(channels, len(input_shapes))
         self.classify = output_conv(channels, num_classes)
         self.regress = output_conv(channels, 4 + contour_size)
-        nn.init.constant_(self.classify.get_parameter("bias"), PRIOR_LOGIT)
-        self._has_other_weights = False
-
-    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *args: Any) -> None:
-        """detectron2 only warns of missing and unexpected weights, and would go on to predict noise."""
-        super()._load_from_state_dict(state, prefix, *args)
-        stored, own = (
-            {name for name in names if name.startswith(prefix) and name.endswith("running_mean")}
-            for names in (state, self.state_dict(prefix=prefix))
-        )
-        self._has_other_weights = bool(stored) and stored != own
+        nn.init.constant_(self.classify.get_parameter("bias"), dense.PRIOR_LOGIT)
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
-        return {"num_classes": cfg.MODEL.ROI_HEADS.NUM_CLASSES, "one_tower": cfg.MODEL.YOLO.ONE_TOWER}
+        return {"one_tower": cfg.MODEL.YOLO.ONE_TOWER}
 
     def forward(self, features: Sequence[Tensor]) -> Candidates:
-        self._has_other_weights &= not self.training
-        if self._has_other_weights:
-            raise InputError("the weights are for other levels or towers; use their run's config.yaml")
-        points = torch.cat(
-            [cell_points(maps, stride) for maps, stride in zip(features, self.strides, strict=True)]
-        )
-        for_classes = for_shapes = [
-            tower(maps) for tower, maps in zip(self.shape_towers, features, strict=True)
-        ]
-        if self.class_towers:
-            for_classes = [tower(maps) for tower, maps in zip(self.class_towers, features, strict=True)]
-        logits, outputs = (
-            torch.cat([as_rows(last(maps), last.out_channels) for maps in hidden], 1)
-            for hidden, last in ((for_classes, self.classify), (for_shapes, self.regress))
-        )
+        points = torch.cat(list(map(dense.cell_points, features, self.strides)))
+        for_shapes = dense.by_level(self.shape_towers, features)
+        for_classes = dense.by_level(self.class_towers, features) if self.class_towers else for_shapes
+        logits, outputs = _rows(self.classify, for_classes), _rows(self.regress, for_shapes)
         # A side may lie up to half a cell behind the point, so that a cell beside a tiny object can find it.
         sides = (2.5 * outputs[..., :4].clamp(max=6).exp() - 0.5) * points[:, 2:]
         boxes = torch.cat([points[:, :2] - sides[..., :2], points[:, :2] + sides[..., 2:]], dim=2)
@@ -132,17 +104,14 @@ class PointHead(DenseHead):
         scores = logits.detach().sigmoid()
         wanted, counted, positives = torch.zeros_like(scores), ~ignored, []
         for image, instances in enumerate(targets):
-            found = assign(
-                points, boxes[image], scores[image], instances.gt_boxes.tensor, instances.gt_classes
-            )
-            wanted[image, found.candidates, instances.gt_classes[found.objects]] = found.weights
+            classes = instances.gt_classes
+            found = assign(points, boxes[image], scores[image], instances.gt_boxes.tensor, classes)
+            wanted[image, found.candidates, classes[found.objects]] = found.weights
             counted[image, found.candidates] = True
             positives.append(found)
         # Quality focal loss (Li et al. 2020).
         entropy = F.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
         class_loss = (entropy * (logits.sigmoid() - wanted).square() * counted[..., None]).sum()
         total = wanted.sum().clamp(min=len(targets))
-        return {
-            "loss_cls": 2 * class_loss / total,
-            "loss_box": BOX_WEIGHT * box_loss(boxes, positives, targets) / total,
-        }, positives
+        losses = {"loss_cls": 2 * class_loss, "loss_box": dense.box_loss(boxes, positives, targets)}
+        return {name: loss / total for name, loss in losses.items()}, positives

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import torch
 from detectron2.config import CfgNode, configurable
+from detectron2.layers import ShapeSpec
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -19,6 +20,7 @@ from eigencontour_d2.shapes.rays import inside_samples, ray_directions
 
 BOX_MARGIN = 1.35  # rays run on to the edge of the box grown by this factor
 DILATIONS = (1, 2, 1)  # of the convolutions, along the angle
+REACH = sum(DILATIONS)
 PRIOR_SLOPE = 0.7  # logits for each sample's distance inside the coarse contour
 OUTPUT_GAIN = 4  # lets the layers overrule that prior within a short schedule
 ENTROPY_WEIGHT = 4
@@ -90,25 +92,17 @@ class RayStep(nn.Module):
             nn.init.kaiming_normal_(conv.get_parameter("weight"), nonlinearity="relu")
         self.inside = output_conv(channels, 1)
         self.quality = nn.Sequential(nn.Linear(2 * channels + 2, 64), nn.ReLU(), nn.Linear(64, 1))
-        directions = torch.tensor(ray_directions(rays), dtype=torch.float32)
-        self.register_buffer("directions", directions, persistent=False)
+        self.register_buffer("directions", torch.tensor(ray_directions(rays)).float(), persistent=False)
         # Repeating a few rays at both ends makes the unpadded convolutions circular.
-        self.register_buffer(
-            "wrapped", torch.arange(-sum(DILATIONS), rays + sum(DILATIONS)) % rays, persistent=False
-        )
+        self.register_buffer("wrapped", torch.arange(-REACH, rays + REACH) % rays, persistent=False)
         self.register_buffer("distances", torch.arange(samples) + 0.5, persistent=False)
         core = (self.wrapped.bincount()[:, None] * (torch.arange(samples) < samples // 3)).flatten()[None]
         self.register_buffer("core_weights", core / core.sum(), persistent=False)
 
     @classmethod
-    def from_config(cls, cfg: CfgNode) -> dict[str, Any]:
-        step = cfg.MODEL.CONTOURS.RAY_STEP
-        return {
-            "rays": step.RAYS,
-            "samples": step.SAMPLES,
-            "channels": step.CHANNELS,
-            "positives_per_image": step.POSITIVES_PER_IMAGE,
-        }
+    def from_config(cls, cfg: CfgNode, feature: ShapeSpec) -> dict[str, Any]:
+        sizes = {key.lower(): value for key, value in cfg.MODEL.CONTOURS.RAY_STEP.items() if key != "ENABLED"}
+        return {"in_channels": feature.channels, "stride": feature.stride, **sizes}
 
     def _box_exits(self, rays: Rays, margin: float) -> Tensor:
         """(K, R) radii at which the rays leave the box, grown about its middle by `margin`."""
@@ -120,31 +114,37 @@ class RayStep(nn.Module):
 
     def _look(self, features: Tensor, images: Tensor | None, rays: Rays) -> tuple[Tensor, Tensor, Tensor]:
         """(K, R, S) inside logits, (K, R) lengths of one sample, and (K,) logits of the contour's IoU."""
-        grid = (len(self.directions), len(self.distances))
-        steps = self._box_exits(rays, BOX_MARGIN) / grid[1]
-        # x and y are not the last axis, because broadcasting over an axis of two is slow.
+        steps = self._box_exits(rays, BOX_MARGIN) / len(self.distances)
+        # In pixels. x and y are not the last axis, because broadcasting over an axis of two is slow.
         strides = steps[:, None] * self.directions.T * rays.frames[..., None]
         points = rays.centres[..., None] + (strides[..., None] * self.distances).flatten(2)
-        in_contour, in_box = (
-            (radii / steps)[..., None] - self.distances for radii in (rays.radii, self._box_exits(rays, 1.0))
-        )
-        spacing = (strides.square().sum(dim=1).sqrt() + 0.1).log()
-        planes = [(in_contour / 3).tanh(), (in_box / 2).tanh(), spacing[..., None], self.distances / grid[1]]
+        # How many samples deep each point lies in the coarse contour, and in the box.
+        in_contour = (rays.radii / steps)[..., None] - self.distances
+        in_box = (self._box_exits(rays, 1.0) / steps)[..., None] - self.distances
+        log_spacing = (strides.square().sum(dim=1).sqrt() + 0.1).log()
+        along_ray = self.distances / len(self.distances)
+
+        planes = [(in_contour / 3).tanh(), (in_box / 2).tanh(), log_spacing[..., None], along_ray]
         hints = torch.stack([plane.expand_as(in_box) for plane in planes], dim=1).flatten(2)
         if images is not None:
             hints = torch.cat([hints, sample_maps(images, points, rays.counts).transpose(1, 2)], dim=1)
-        sampled = sample_maps(self.narrow(features), points / self.stride, rays.counts)
+        hidden = self._convolved(sample_maps(self.narrow(features), points / self.stride, rays.counts), hints)
+        logits = OUTPUT_GAIN * self.inside(hidden)[:, 0].float() + PRIOR_SLOPE * in_contour.clamp(-4, 4)
+        log_size = log_spacing[:, self.wrapped].mean(dim=1, keepdim=True)
+        return logits, steps, self._quality_logits(hidden, logits.detach().sigmoid(), log_size)
 
+    def _convolved(self, sampled: Tensor, hints: Tensor) -> Tensor:
+        """(K, C, R, S) hidden maps, from (K, R x S, C) features and (K, hints, R x S) hints."""
         # What the object looks like near its centre tells it from a neighbour of the same class.
         gain, bias = self.context(self.core_weights @ sampled).chunk(2, dim=2)
         hints = F.linear(hints.transpose(1, 2), self.hints.weight)
-        hidden = torch.addcmul(hints + (bias + self.hints.bias.to(bias)), sampled.to(hints.dtype), 1 + gain)
-        hidden = hidden.unflatten(1, grid).index_select(1, self.wrapped).permute(0, 3, 1, 2)
+        offsets = hints + (bias + self.hints.bias.to(bias))  # the two biases are added while they are small
+        hidden = torch.addcmul(offsets, sampled.to(hints.dtype), 1 + gain)
+        by_ray = hidden.unflatten(1, (len(self.directions), len(self.distances)))
+        hidden = by_ray.index_select(1, self.wrapped).permute(0, 3, 1, 2)
         for conv in self.convs:
             hidden = F.relu(conv(hidden), inplace=True)
-        logits = OUTPUT_GAIN * self.inside(hidden)[:, 0].float() + PRIOR_SLOPE * in_contour.clamp(-4, 4)
-        size = spacing[:, self.wrapped].mean(dim=1, keepdim=True)
-        return logits, steps, self._quality_logits(hidden, logits.detach().sigmoid(), size)
+        return hidden
 
     def _quality_logits(self, hidden: Tensor, inside: Tensor, size: Tensor) -> Tensor:
         """From the mean features of the object and of all samples, the step's doubt, and the size."""
@@ -170,9 +170,8 @@ class RayStep(nn.Module):
         samples = len(self.distances)
         # Twice as far as the step looks, so that what it cannot reach still lowers the IoU.
         centres, frames, lengths = (values.cpu().numpy() for values in (rays.centres, rays.frames, steps))
-        truth = torch.from_numpy(
-            inside_samples(outlines, centres, frames, lengths, min(2 * samples, MAX_SAMPLES))
-        ).to(logits)
+        is_inside = inside_samples(outlines, centres, frames, lengths, min(2 * samples, MAX_SAMPLES))
+        truth = torch.from_numpy(is_inside).to(logits)
         areas = steps[..., None] ** 2 * (torch.arange(truth.shape[2], device=truth.device) + 0.5)
         true_area = (truth * areas).sum(dim=(1, 2))
         truth, areas = truth[..., :samples], areas[..., :samples]

@@ -1,9 +1,12 @@
 """Bilinear samples of feature maps, which count as 0 beyond their edges."""
 
+from itertools import product
+
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+X, Y = 0, 1
 MANY_CHANNELS = 8  # from here on, gathering rows is quicker than ONNX Runtime's GridSample
 
 
@@ -20,19 +23,19 @@ def grid_samples(one_map: Tensor, places: Tensor) -> Tensor:
 
 def gathered_samples(one_map: Tensor, places: Tensor) -> Tensor:
     """The same, from the rows of a table."""
-    table, counts = one_map.permute(0, 2, 3, 1).flatten(0, 2), _cell_counts(one_map)
-    first = (places - 0.5).floor()
-    share, neighbours = places - 0.5 - first, []
-    for cells, weights in ((first, 1 - share), (first + 1, share)):
-        inside = cells.clamp(min=0).minimum(counts[:, None] - 1)
-        neighbours.append((inside.long(), weights * (inside == cells)))
-    first_corner, *others = (
-        F.embedding(rows[:, 1] * one_map.shape[3] + columns[:, 0], table)
-        * (down[:, 1] * across[:, 0])[..., None]
-        for rows, down in neighbours
-        for columns, across in neighbours
-    )
-    return sum(others, first_corner)
+    table = one_map.permute(0, 2, 3, 1).flatten(0, 2)
+    last_cells = _cell_counts(one_map)[:, None] - 1
+    before = (places - 0.5).floor()
+    share = places - 0.5 - before
+    neighbours = []  # the cells before and after each place, along x and y, with their weights
+    for cells, weights in ((before, 1 - share), (before + 1, share)):
+        on_map = cells.clamp(min=0).minimum(last_cells)
+        neighbours.append((on_map.long(), weights * (on_map == cells)))
+    corners = []
+    for (rows, row_weights), (columns, column_weights) in product(neighbours, neighbours):
+        values = F.embedding(rows[:, Y] * one_map.shape[3] + columns[:, X], table)
+        corners.append(values * (row_weights[:, Y] * column_weights[:, X])[..., None])
+    return sum(corners[1:], corners[0])
 
 
 def sample_maps(maps: Tensor, places: Tensor, counts: list[int]) -> Tensor:

@@ -61,8 +61,10 @@ class Rule:
 
     def polygons(self, boxes: Array, centres: Array, radii: Array, directions: Array) -> Array:
         """(S, N, 2) vertices in pixels."""
-        vertices = centres[:, None] + radii[..., None] * directions * self.frames(boxes)[:, None]
-        return vertices.clip(boxes[:, None, :2], boxes[:, None, 2:]) if self.box_frame else vertices
+        points = star_points(centres, radii, directions, self.frames(boxes))
+        if self.box_frame:
+            points = points.clip(boxes[:, :2, None], boxes[:, 2:, None])
+        return np.ascontiguousarray(points.swapaxes(1, 2))
 
 
 RULES = {
@@ -76,6 +78,18 @@ def rule_named(name: str) -> Rule:
     if name not in RULES:
         raise InputError(f"there is no shape code {name!r}; choose from {', '.join(RULES)}")
     return RULES[name]
+
+
+def star_points(centres: Array, radii: Array, directions: Array, frames: Array) -> Array:
+    """(S, 2, N) vertices, from (N, 2) directions. N is last, because work along an axis of two is slow."""
+    by_axis = directions.T.reshape(-1).reshape(2, -1)  # a copy in that order
+    return centres[..., None] + radii[:, None] * by_axis * frames[..., None]
+
+
+def contour_iou(radii: Array, others: Array) -> Array:
+    """The IoU of star contours that share their centres."""
+    union = (radii.clip(min=others) ** 2).sum(-1)
+    return (radii.clip(max=others) ** 2).sum(-1) / union.clip(min=1e-9)
 
 
 def transform(rows: Array, matrices: Array, which: Array) -> Array:
@@ -92,9 +106,13 @@ def reconstruct(coefficients: Array, bases: Array, which: Array = None) -> Array
 
 @dataclass(frozen=True, eq=False)
 class ShapeCode:
-    """Turns outlines into coefficients, and coefficients into polygons.
+    """Turns outlines into coefficients, and coefficients into polygons. `fit_code` and `load` make one.
 
-    >>> from eigencontour_d2 import Outlines, fit_code
+    Args:
+        name: "default", "paper" or "compact".
+        bases: (B, M, N) eigencontours as rows; basis 0 is the universal one.
+        classes: the class that each basis after the first belongs to.
+
     >>> shapes = Outlines.from_segmentations([[[0, 0, w, 0, w, 9, 0, w]] for w in range(5, 50)])
     >>> code = fit_code(shapes, dim=8)
     >>> encoded = code.encode(shapes)
@@ -102,9 +120,9 @@ class ShapeCode:
     ((45, 8), (45, 360, 2))
     """
 
-    name: str  # a key of RULES
-    bases: np.ndarray  # (B, M, N) eigencontours as rows; basis 0 is the universal one
-    classes: tuple[str, ...] = ()  # the class that each basis after the first belongs to
+    name: str
+    bases: np.ndarray
+    classes: tuple[str, ...] = ()
 
     @property
     def rule(self) -> Rule:

@@ -8,7 +8,7 @@ import numpy as np
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.limits import MAX_RAYS
 from eigencontour_d2.parallel import map_chunks
-from eigencontour_d2.shapes.code import MIN_RAYS, Rule, ShapeCode, reconstruct, rule_named
+from eigencontour_d2.shapes.code import MIN_RAYS, Rule, ShapeCode, contour_iou, reconstruct, rule_named
 from eigencontour_d2.shapes.compact import refitted_gram
 from eigencontour_d2.shapes.outlines import Outlines
 
@@ -55,10 +55,19 @@ def fit_code(
     classes: Sequence[str] | None = None,
     least_shapes: int = MIN_SHAPES_PER_COEFFICIENT,
 ) -> ShapeCode:
-    """Learn `dim` eigencontours.
+    """Learn a basis of eigencontours.
 
-    With `classes`, the class name of each shape, every class that has `least_shapes` for each
-    coefficient also gets a basis of its own.
+    Args:
+        outlines: the shapes to learn from.
+        dim: the number of eigencontours, M.
+        code: the centre and ray rule: "default", "paper" or "compact".
+        rays: the number of rays, N.
+        classes: each shape's class name, to give common classes a basis of their own.
+        least_shapes: what such a class needs for each coefficient.
+
+    >>> outlines, class_names = read_dataset("train.json").usable_shapes()
+    >>> fit_code(outlines, dim=12).bases.shape
+    (1, 12, 360)
     """
     rule = rule_named(code)
     if not MIN_RAYS <= rays <= MAX_RAYS:
@@ -90,12 +99,6 @@ def fit_code(
     owners = sorted(name for name, members in groups.items() if len(members) >= least_shapes * dim)
     bases = [rows, *(fit_class(np.array(groups[name])) for name in owners)]
     return ShapeCode(code, np.array(bases, np.float32), tuple(owners))
-
-
-def contour_iou(radii: np.ndarray, others: np.ndarray) -> np.ndarray:
-    """The IoU of star contours that share their centres."""
-    union = (np.maximum(radii, others) ** 2).sum(axis=-1)
-    return (np.minimum(radii, others) ** 2).sum(axis=-1) / np.maximum(union, 1e-12)
 
 
 def choose_dim(outlines: Outlines, code: ShapeCode) -> int:

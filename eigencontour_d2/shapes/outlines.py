@@ -15,7 +15,14 @@ from eigencontour_d2.errors import InputError
 from eigencontour_d2.limits import MAX_COORDINATE, MAX_OUTLINE_LENGTH, MAX_VERTICES
 from eigencontour_d2.parallel import kernel
 from eigencontour_d2.shapes.clipping import clip_rings
-from eigencontour_d2.shapes.rle import Rle, bitmap_to_rle, checked_runs, checked_size, parts_to_rle
+from eigencontour_d2.shapes.rle import (
+    Rle,
+    bitmap_to_rle,
+    checked_runs,
+    checked_size,
+    parts_to_rle,
+    rings_to_rles,
+)
 from eigencontour_d2.shapes.tracing import trace_runs
 
 
@@ -74,15 +81,23 @@ def _is_points(rows: Any) -> bool:
 class Outlines:
     """Shapes made of rings. A shape's rings are painted in turn: a hole erases, any other fills.
 
+    Make them with `from_segmentations`, `from_bitmaps` or `from_polygons`, and index them as an array.
+
+    Args:
+        vertices: (vertices, 2) float64 x and y.
+        ring_offsets: ring r is `vertices[ring_offsets[r] : ring_offsets[r + 1]]`.
+        holes: (rings,) bool.
+        shape_offsets: shape s is the rings from `shape_offsets[s]` up to `shape_offsets[s + 1]`.
+
     >>> outlines = Outlines.from_segmentations([[[0, 0, 4, 0, 4, 3]], []])
     >>> outlines.boxes().tolist()
     [[0.0, 0.0, 4.0, 3.0], [0.0, 0.0, 0.0, 0.0]]
     """
 
-    vertices: np.ndarray  # (vertices, 2) float64
-    ring_offsets: np.ndarray  # ring r is vertices[ring_offsets[r] : ring_offsets[r + 1]]
-    holes: np.ndarray  # (rings,) bool
-    shape_offsets: np.ndarray  # shape s is the rings from shape_offsets[s] up to shape_offsets[s + 1]
+    vertices: np.ndarray
+    ring_offsets: np.ndarray
+    holes: np.ndarray
+    shape_offsets: np.ndarray
 
     @classmethod
     def from_segmentations(cls, segmentations: Iterable[Any]) -> Outlines:
@@ -111,6 +126,13 @@ class Outlines:
     def from_bitmaps(cls, bitmaps: Iterable[np.ndarray]) -> Outlines:
         """From (height, width) masks, in which anything but 0 is inside."""
         return cls.from_segmentations(map(bitmap_to_rle, bitmaps))
+
+    @classmethod
+    def from_polygons(cls, polygons: np.ndarray) -> Outlines:
+        """From a (shapes, vertices, 2) array."""
+        offsets = np.arange(len(polygons) + 1)
+        vertices = polygons.reshape(-1, 2).astype(np.float64)
+        return cls(vertices, offsets * polygons.shape[1], np.zeros(len(polygons), bool), offsets)
 
     @classmethod
     def concatenate(cls, batches: Sequence[Outlines]) -> Outlines:
@@ -180,6 +202,10 @@ class Outlines:
         sizes = np.broadcast_to(sizes, (len(self), 2)).astype(np.float64, order="C")
         return Outlines(*clip_rings(*self.arrays, sizes))
 
+    def rings(self) -> list[np.ndarray]:
+        """The (vertices, 2) rings of all shapes in turn."""
+        return np.split(self.vertices, self.ring_offsets[1:])[:-1]
+
     def polygons(self, index: int) -> list[np.ndarray]:
         """One shape as COCO polygons. COCO has no holes, so a holed shape's rings join into one."""
         rings = range(self.shape_offsets[index], self.shape_offsets[index + 1])
@@ -192,3 +218,8 @@ class Outlines:
 
     def rle(self, index: int, height: int, width: int) -> Rle:
         return parts_to_rle(self.polygons(index), height, width)
+
+    def rles(self, height: int, width: int) -> list[Rle]:
+        if (np.diff(self.shape_offsets) == 1).all():  # then one call makes them all
+            return rings_to_rles(self.rings(), height, width)
+        return [self.rle(index, height, width) for index in range(len(self))]

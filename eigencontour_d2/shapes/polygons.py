@@ -1,31 +1,52 @@
-"""Measures of (shapes, vertices, 2) arrays of decoded polygons."""
+"""Outlines as measures, as polygons of one length, and as shapely's geometries."""
 
 import numpy as np
 
 from eigencontour_d2.shapes.outlines import Outlines
 
 
-def polygon_areas(polygons: np.ndarray) -> np.ndarray:
-    x, y = np.moveaxis(polygons - polygons[:, :1], -1, 0)
-    return np.abs((x[:, :-1] * y[:, 1:] - x[:, 1:] * y[:, :-1]).sum(axis=1)) / 2
+def _ring_measures(outlines: Outlines) -> tuple[np.ndarray, np.ndarray]:
+    """Each ring's area and length."""
+    starts, ends = outlines.ring_offsets[:-1], outlines.ring_offsets[1:]
+    x, y = outlines.vertices.T
+    following = np.arange(len(x)) + 1
+    following[ends - 1] = starts
+    dx, dy = x[following] - x, y[following] - y
+    return np.abs(np.add.reduceat(x * dy - y * dx, starts)) / 2, np.add.reduceat(np.hypot(dx, dy), starts)
 
 
-def polygon_perimeters(polygons: np.ndarray) -> np.ndarray:
-    return np.linalg.norm(polygons - np.roll(polygons, 1, axis=1), axis=2).sum(axis=1)
+def areas_and_perimeters(outlines: Outlines) -> np.ndarray:
+    """(shapes, 2), for shapes whose parts do not overlap. A hole's edge counts toward the perimeter."""
+    areas, lengths = _ring_measures(outlines)
+    owners = np.repeat(np.arange(len(outlines)), np.diff(outlines.shape_offsets))
+    by_ring = (np.where(outlines.holes, -areas, areas), lengths)
+    return np.column_stack([np.bincount(owners, values, len(outlines)) for values in by_ring])
 
 
 def mask_polygons(outlines: Outlines, vertices: int = 360) -> np.ndarray:
     """Each shape's largest ring, resampled evenly along its length. An empty shape's is all 0."""
     polygons = np.zeros((len(outlines), vertices, 2))
-    for index, polygon in enumerate(polygons):
+    for index in np.flatnonzero(np.diff(outlines.shape_offsets)):
         shape = outlines[index : index + 1]
-        if len(shape.vertices):
-            ring = max(
-                np.split(shape.vertices, shape.ring_offsets[1:-1]),
-                key=lambda ring: polygon_areas(ring[None])[0],
-            )
-            closed = np.vstack([ring, ring[:1]])
-            lengths = np.append(0, np.linalg.norm(np.diff(closed, axis=0), axis=1).cumsum())
-            stops = np.linspace(0, lengths[-1], vertices, endpoint=False)
-            polygon[:] = np.stack([np.interp(stops, lengths, column) for column in closed.T], axis=1)
+        ring = shape.rings()[_ring_measures(shape)[0].argmax()]
+        closed = np.vstack([ring, ring[:1]])
+        lengths = np.append(0, np.linalg.norm(np.diff(closed, axis=0), axis=1).cumsum())
+        stops = np.linspace(0, lengths[-1], vertices, endpoint=False)
+        polygons[index] = np.stack([np.interp(stops, lengths, column) for column in closed.T], axis=1)
     return polygons
+
+
+def geometries(outlines: Outlines) -> list:
+    """A valid shapely polygon or multipolygon for each shape."""
+    import shapely
+
+    # Where a contour's radius is 0 it touches itself, and both QuPath and GIS tools refuse that.
+    rings = np.array([shapely.Polygon(ring) for ring in outlines.rings()], object)
+    rings = shapely.make_valid(rings, method="structure", keep_collapsed=False)
+    shapes = []
+    for first, end in zip(outlines.shape_offsets[:-1], outlines.shape_offsets[1:], strict=True):
+        shape = rings[first] if end > first else shapely.Polygon()
+        for ring in range(first + 1, end):
+            shape = shape.difference(rings[ring]) if outlines.holes[ring] else shape.union(rings[ring])
+        shapes.append(shape)
+    return shapes

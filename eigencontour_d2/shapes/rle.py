@@ -1,5 +1,6 @@
 """COCO's run-length masks: runs down each column in turn, background first."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -163,14 +164,24 @@ def parts_to_rle(parts: list[np.ndarray], height: int, width: int) -> Rle:
     return _with_text_counts(rles[0] if len(rles) == 1 else mask_api.merge(rles))
 
 
+def rings_to_rles(rings: Iterable[np.ndarray], height: int, width: int) -> list[Rle]:
+    flat = [ring.reshape(-1) for ring in rings]
+    return list(map(_with_text_counts, mask_api.frPyObjects(flat, height, width))) if flat else []
+
+
 def polygons_to_rles(polygons: np.ndarray, height: int, width: int) -> list[Rle]:
-    """One RLE for each polygon of a (shapes, vertices, 2) array, with no bitmap on the way."""
-    if len(polygons) == 0:
-        return []
+    """One COCO RLE for each polygon, with no bitmap on the way.
+
+    Args:
+        polygons: (shapes, vertices, 2) x and y, in pixels.
+        height, width: of the image.
+
+    >>> polygons_to_rles([[[0, 0], [2, 0], [2, 3], [0, 3]]], height=3, width=4)
+    [{'size': [3, 4], 'counts': '066'}]
+    """
     # The rasteriser walks each edge, so a wild prediction must not be left far outside the image.
     reach = 2.0 * max(height, width)
-    flat = np.nan_to_num(np.asarray(polygons, np.float64)).clip(-reach, reach).reshape(len(polygons), -1)
-    return [_with_text_counts(rle) for rle in mask_api.frPyObjects(list(flat), height, width)]
+    return rings_to_rles(np.nan_to_num(np.asarray(polygons, np.float64)).clip(-reach, reach), height, width)
 
 
 def rles_to_bitmaps(rles: list[Rle], height: int, width: int) -> np.ndarray:

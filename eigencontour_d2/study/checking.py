@@ -92,7 +92,17 @@ def _measurable(dataset: CocoDataset, code: str) -> Specimens | None:
 
 
 def check_dataset(path: PathLike, images: PathLike | None = None, code: str = "default") -> Check:
-    """Faulty entries go in `problems`, and the rest are measured. With `images`, each file is read."""
+    """What `eigencontour check` reports. Faulty entries go in `problems`, and the rest are measured.
+
+    Args:
+        path: a COCO file.
+        images: the folder of its images, to find and read each of them too.
+        code: the shape code whose ceilings are measured, "default" or "paper".
+
+    >>> report = check_dataset("val.json", images="images").report
+    >>> report["images"], report["problems"]
+    (6, [])
+    """
     dataset = inspect_coco(path)
     if images is not None:
         locate_images(dataset, images)

@@ -8,13 +8,9 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from eigencontour_d2.inference.predictions import Predictions
-from eigencontour_d2.inference.preprocessing import scaled_image
-from eigencontour_d2.io.fields import coco_box
+from eigencontour_d2.shapes.outlines import Outlines
 
 MIN_LONG_SIDE = 640  # a smaller image is enlarged, so that outlines do not hide its objects
-DEFAULT_MIN_SCORE = 0.4
-SAME_OBJECT_IOU = 0.75
 MAX_LABELS = 30
 SUBPIXEL_BITS = 4
 
@@ -31,33 +27,32 @@ def _colour(index: int) -> tuple[int, ...]:
 
 
 def draw_overlay(
-    image: np.ndarray, found: Predictions, class_names: Sequence[str], min_score: float = DEFAULT_MIN_SCORE
-) -> np.ndarray:
-    """An RGB picture, with a colour for each class, or for each object if there is one class."""
-    found = found[found.scores >= min_score]
-    # An object may be listed under several classes; drawing all would stack their labels.
-    boxes = list(map(coco_box, found.boxes))
-    found = found[np.array(cv2.dnn.NMSBoxes(boxes, found.scores.tolist(), 0, SAME_OBJECT_IOU), np.int64)]
+    image: np.ndarray, shapes: Outlines, classes: np.ndarray, scores: np.ndarray, class_names: Sequence[str]
+) -> Image.Image:
+    """A colour for each class, or for each object if there is one class. The first shape lies on top."""
     scale = max(MIN_LONG_SIDE / max(image.shape[:2]), 1)
-    picture = scaled_image(image, scale)
+    picture = cv2.resize(image, None, fx=scale, fy=scale)
+    shapes = shapes.with_vertices(shapes.vertices * scale)
     unit = max(round(max(picture.shape[:2]) / 800), 1)
-    polygons = found.outlines() * scale
-    colours = [_colour(index) for index in (found.classes if len(class_names) > 1 else range(len(found)))]
-    points = ((polygons - 0.5) * 2**SUBPIXEL_BITS).round().astype(np.int32)
-    tinted, has_labels = picture.copy(), len(found) <= MAX_LABELS
-    for ring, colour in zip(points[::-1], colours[::-1], strict=True):
-        cv2.fillPoly(tinted, [ring], colour, shift=SUBPIXEL_BITS)
+    has_classes, has_labels = len(class_names) > 1, len(shapes) <= MAX_LABELS
+    strokes = []
+    for index in reversed(range(len(shapes))):
+        rings = [((ring - 0.5) * 2**SUBPIXEL_BITS).round().astype(np.int32) for ring in shapes[index].rings()]
+        strokes.append((rings, _colour(classes[index] if has_classes else index)))
+    tinted = picture.copy()
+    for rings, colour in strokes:
+        cv2.fillPoly(tinted, rings, colour, shift=SUBPIXEL_BITS)
     picture = cv2.addWeighted(picture, 0.75, tinted, 0.25, 0)
-    for ring, colour in zip(points[::-1], colours[::-1], strict=True):
-        cv2.polylines(picture, [ring], True, colour, unit * (1 + has_labels), cv2.LINE_AA, SUBPIXEL_BITS)
-    if not has_labels:
-        return picture
+    for rings, colour in strokes:
+        cv2.polylines(picture, rings, True, colour, unit * (1 + has_labels), cv2.LINE_AA, SUBPIXEL_BITS)
     canvas = Image.fromarray(picture)
     pen, font = ImageDraw.Draw(canvas), _font(13 * unit)
-    for polygon, index, score in zip(polygons, found.classes, found.scores, strict=True):
-        text = " ".join(f"{class_names[index][:40] * (len(class_names) > 1)} {score:.2f}".split())
-        x, y = polygon[polygon[:, 1].argmin()]
+    for index in np.flatnonzero(np.diff(shapes.shape_offsets)).tolist() if has_labels else []:
+        name = class_names[classes[index]][:40] if has_classes else ""
+        text = " ".join(f"{name} {scores[index]:.2f}".split())
+        vertices = shapes[index].vertices
+        x, y = vertices[vertices[:, 1] == vertices[:, 1].min()].mean(axis=0)
         half = pen.textlength(text, font) / 2
         place = (max(min(x, canvas.width - half), half), max(y - 2 * unit, 16 * unit))
         pen.text(place, text, "white", font, "md", stroke_width=unit, stroke_fill="black")
-    return np.asarray(canvas)
+    return canvas

@@ -7,15 +7,14 @@ import numpy as np
 import pytest
 import shapely
 
-from eigencontour_d2 import InputError, evaluate, load_predictor, read_image
-from eigencontour_d2.engine.export import export_onnx
+from eigencontour_d2 import InputError, evaluate, export, load_predictor, read_image
 from eigencontour_d2.io.images import write_image
 
 
 @pytest.fixture(scope="module")
 def exported(trained_run, tmp_path_factory):
     path = tmp_path_factory.mktemp("exported") / "model.onnx"
-    export_onnx(trained_run, path)
+    export(trained_run, path)
     return path
 
 
@@ -41,8 +40,8 @@ def test_a_stream_of_mixed_sizes_keeps_its_order(trained_run, exported, scenes):
     for predictor in map(load_predictor, (trained_run, exported)):
         for image, found in zip(images, predictor.predict_stream(iter(images)), strict=True):
             assert found.polygons[:2] == pytest.approx(predictor(image).polygons[:2], abs=0.01)
-        with pytest.raises(InputError, match="uint8"):
-            list(predictor.predict_stream([images[0] / 255]))
+        with pytest.raises(InputError, match="channels last"):
+            list(predictor.predict_stream([images[0].T]))
 
 
 def test_the_graph_resizes_by_itself(exported, scenes):
@@ -132,5 +131,3 @@ def test_mistakes(trained_run, exported, scenes, tmp_path, cli):
     ):
         status, _, errors = cli("predict", *words)
         assert status == 2 and message in errors
-    with pytest.raises(InputError, match="uint8"):
-        load_predictor(exported)(np.zeros((9, 9)))

@@ -14,8 +14,8 @@ import pytest
 import torch
 from rank_probe import train_and_report
 
-from eigencontour_d2.engine import jobs
 from eigencontour_d2.engine.checkpoints import read_checkpoint
+from eigencontour_d2.engine.processes import launch_processes
 
 TRAIN_NET = Path(__file__).parents[2] / "tools/train_net.py"
 
@@ -41,9 +41,10 @@ def test_two_ranks_share_one_basis_and_survive_empty_images(quick_config, scenes
         quick_config(f"quick_schedules/{name}", *data, *keys, "OUTPUT_DIR", str(tmp_path / str(index)))
         for index, (name, *keys) in enumerate(variants)
     ]
-    jobs.launch_processes(
+    launch_processes(
         train_and_report,
         Namespace(num_gpus=2, num_machines=1, machine_rank=0, dist_url=loopback, configs=configs),
+        "cpu",
     )
     for cfg in configs:
         first, second = (torch.load(Path(cfg.OUTPUT_DIR) / f"rank{rank}.pt") for rank in (0, 1))

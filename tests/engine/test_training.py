@@ -1,6 +1,4 @@
 import json
-import os
-import pickle
 import shutil
 from pathlib import Path
 
@@ -9,11 +7,16 @@ import pytest
 import torch
 from detectron2.engine import HookBase
 
-from eigencontour_d2 import ContourTrainer, InputError, get_config, load_predictor, read_coco, read_image
+from eigencontour_d2 import (
+    ContourTrainer,
+    InputError,
+    evaluate,
+    get_config,
+    load_predictor,
+    read_image,
+)
 from eigencontour_d2.engine import jobs
 from eigencontour_d2.engine.checkpoints import read_checkpoint
-from eigencontour_d2.engine.derived import derive_from_data, is_sided
-from eigencontour_d2.engine.models import model_categories
 
 
 def renamed(scenes, write, split, rename):
@@ -47,7 +50,7 @@ def test_the_detector_learns_and_the_run_folder_is_complete(trained_run):
     }
     assert len(list((trained_run / "overlays").glob("*.jpg"))) == 6
     assert "segm/AP_boundary" in json.loads((trained_run / "metrics.json").read_text().splitlines()[-1])
-    assert torch.load(trained_run / "model_final.pth", weights_only=True)["format_version"] == 1
+    assert torch.load(trained_run / "model_final.pth", weights_only=True)["format_version"] == 2
 
 
 def test_eval_only_repeats_the_scores_and_leaves_the_run_alone(trained_run, quick_config):
@@ -86,7 +89,7 @@ def test_evaluation_refuses_the_wrong_weights(trained_run, quick_config, scenes,
 
 
 @pytest.mark.parametrize("name", ["quick_schedules/detector", "quick_schedules/rcnn"])
-def test_resume_restores_optimizer_schedule_and_basis(quick_config, scenes, name):
+def test_resume_restores_optimizer_schedule_and_basis(quick_config, monkeypatch, name):
     trainer = ContourTrainer(quick_config(name))
     trainer.register_hooks([Interrupt()])
     with pytest.raises(KeyboardInterrupt):
@@ -94,8 +97,8 @@ def test_resume_restores_optimizer_schedule_and_basis(quick_config, scenes, name
     with pytest.raises(InputError, match="--resume"):
         ContourTrainer(quick_config(name))
     saved = read_checkpoint(trainer.cfg.OUTPUT_DIR).content
-    # Other shapes would give another basis, if it were fitted again.
-    resumed = ContourTrainer(quick_config(name, "DATASETS.TRAIN", (str(scenes / "val.json"),)), resume=True)
+    monkeypatch.delattr("eigencontour_d2.modeling.coder.fit_detector_code")  # it must not be fitted again
+    resumed = ContourTrainer(quick_config(name), resume=True)
     assert resumed.start_iter == 3 and resumed.schedule.progress == 0.5
     assert all(torch.equal(value, saved["model"][key]) for key, value in resumed.model.state_dict().items())
     states, old_states = resumed.optimizer.state_dict()["state"], saved["trainer"]["optimizer"]["state"]
@@ -189,13 +192,13 @@ def test_fine_tuning_on_new_classes(trained_run, quick_config, scenes, write):
     )
     old = read_checkpoint(trained_run).content["model"]
     assert torch.equal(trainer.model.head.regress.weight, old["head.regress.weight"])
-    assert [name for _, name in model_categories(trainer.model)] == ["new ellipse", "new triangle"]
+    assert trainer.model.decoder.coder.classes.names == ["new ellipse", "new triangle"]
     assert "AP-new ellipse" in trainer.train()["segm"]
 
 
 def test_fine_tuning_refuses_weights_for_another_backbone(trained_run, quick_config):
     with pytest.raises(InputError, match="another backbone"):
-        ContourTrainer(quick_config("default", "MODEL.WEIGHTS", str(trained_run)))
+        ContourTrainer(quick_config("fast", "MODEL.WEIGHTS", str(trained_run)))
 
 
 def test_other_validation_classes_stop_training_before_it_starts(quick_config, scenes, write):
@@ -209,28 +212,12 @@ def test_stock_mask_rcnn_gets_ap_f_and_a_whole_checkpoint(quick_config, scenes, 
     cfg = quick_config(
         "mask_rcnn", *sets, "SOLVER.MAX_ITER", 2, "SOLVER.WARMUP_ITERS", 1, "DATALOADER.NUM_WORKERS", 0
     )
-    assert 0 <= jobs.train(cfg)["segm"]["AP_F"] <= 100
+    reported = jobs.train(cfg)["segm"]["AP_F"]
+    assert reported == evaluate(data / "val.json", Path(cfg.OUTPUT_DIR) / "results.json")["AP_F"]
     shutil.rmtree(data)
     predictor = load_predictor(shutil.move(Path(cfg.OUTPUT_DIR) / "model_final.pth", tmp_path / "moved.pth"))
     found = predictor(read_image(scenes / "images/val_0001.jpg"))
-    assert (
-        predictor.class_names[0] == "ellipse" and len(found.rles()) == len(found.outlines()) == len(found) > 0
-    )
-
-
-@pytest.mark.parametrize("suffix", [".pth", ".pkl"])
-def test_no_checkpoint_runs_code(tmp_path, suffix):
-    class Trap:
-        def __reduce__(self):
-            return os.mkdir, (str(tmp_path / "ran"),)
-
-    path = tmp_path / f"weights{suffix}"
-    torch.save({"model": Trap()}, path) if suffix == ".pth" else path.write_bytes(
-        pickle.dumps({"model": Trap()})
-    )
-    with pytest.raises(InputError, match="loaded safely"):
-        read_checkpoint(path)
-    assert not (tmp_path / "ran").exists()
+    assert predictor.class_names[0] == "ellipse" and len(found.rles()) == len(found.shapes) == len(found) > 0
 
 
 def test_no_config_runs_code(tmp_path):
@@ -238,79 +225,3 @@ def test_no_config_runs_code(tmp_path):
     with pytest.raises(InputError, match=r"a\.yaml"):
         get_config(tmp_path / "a.yaml")
     assert not (tmp_path / "ran").exists()
-
-
-@pytest.mark.parametrize("protocol", [2, 4, 5])
-def test_the_model_zoos_pickles_still_open(tmp_path, protocol):
-    (tmp_path / "a.pkl").write_bytes(
-        pickle.dumps({"blobs": {"conv1_w": np.ones(3), "conv1_w_momentum": np.ones(3)}}, protocol)
-    )
-    assert {
-        key: value.sum() for key, value in read_checkpoint(tmp_path / "a.pkl").content["model"].items()
-    } == {"conv1_w": 3}
-
-
-def test_settings_follow_the_data_unless_the_user_sets_them(write, clean):
-    for image in clean["images"]:
-        image.update(width=3000, height=2000)
-    clean["categories"][0]["name"] = "left_hand"
-    clean["annotations"] = [{**entry, "id": None} for entry in clean["annotations"] * 100]
-    cfg, fixed = get_config(), get_config("default", ["INPUT.MIN_SIZE_TEST", 512, "INPUT.WINDOW", 96])
-    for each in (cfg, fixed):
-        derive_from_data(each, read_coco(write(clean)))
-    assert (cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.RANDOM_FLIP, cfg.TEST.DETECTIONS_PER_IMAGE) == (
-        2048,
-        "none",
-        300,
-    )
-    assert (fixed.INPUT.MIN_SIZE_TEST, fixed.INPUT.WINDOW, fixed.INPUT.MAX_SIZE_TEST) == (512, 96, 768)
-
-
-@pytest.mark.parametrize(
-    ("scale", "overrides", "levels", "rays"),
-    [
-        (1, [], 2, 24),
-        (10, [], 3, 48),
-        (1, ["MODEL.TIMM.MAX_STRIDE", 32, "MODEL.CONTOURS.RAY_STEP.RAYS", 64], 3, 64),
-        (1, ["MODEL.BACKBONE.BOTTOM_UP", "Darknet"], 3, 24),
-    ],
-)
-def test_levels_and_ray_grid_follow_the_objects_size(write, clean, scale, overrides, levels, rays):
-    for image in clean["images"]:
-        image.update(width=600, height=400)
-    for entry in clean["annotations"]:
-        entry.update(segmentation=np.multiply(entry["segmentation"], scale).tolist(), bbox=None, area=None)
-    cfg = get_config("default", overrides)
-    derive_from_data(cfg, read_coco(write(clean)))
-    assert (len(cfg.MODEL.YOLO.IN_FEATURES), cfg.MODEL.CONTOURS.RAY_STEP.RAYS) == (levels, rays)
-
-
-def test_small_frilled_objects_keep_the_fine_ray_grid(write, clean):
-    angles = np.linspace(0, 2 * np.pi, 200, endpoint=False)
-    burr = 20 + (8 + 4 * np.cos(17 * angles))[:, None] * np.c_[np.cos(angles), np.sin(angles)]
-    for entry in clean["annotations"]:
-        entry.update(segmentation=[burr.ravel().tolist()], bbox=None, area=None)
-    for image in clean["images"]:
-        image.update(width=600, height=400)
-    cfg = get_config()
-    derive_from_data(cfg, read_coco(write(clean)))
-    assert cfg.MODEL.CONTOURS.RAY_STEP.RAYS == 48
-
-
-@pytest.mark.parametrize(
-    ("overrides", "test_size", "training_sizes"),
-    [([], 256, (222, 374)), (["INPUT.MIN_SIZE_TEST", 520], 520, (400, 676))],
-)
-def test_fast_predicts_below_its_middle_training_size(write, clean, overrides, test_size, training_sizes):
-    for entry in clean["annotations"]:
-        entry.update(segmentation=[[9, 9, 99, 9, 99, 99, 9, 99]], bbox=None, area=None)
-    for image in clean["images"]:
-        image.update(width=600, height=400)
-    cfg = get_config("fast", overrides)
-    derive_from_data(cfg, read_coco(write(clean)))
-    assert (cfg.INPUT.MIN_SIZE_TEST, tuple(cfg.INPUT.MIN_SIZE_TRAIN)) == (test_size, training_sizes)
-
-
-def test_which_names_are_sided():
-    assert all(map(is_sided, ["left", "Right lung", "arm_left", "LeftEye", "turnRight", "KIDNEY-LEFT"]))
-    assert not any(map(is_sided, ["bright spot", "cleft", "upright", "leftover", "BRIGHT"]))

@@ -6,6 +6,7 @@ from references import seeds
 
 from eigencontour_d2.inference.predictions import Predictions
 from eigencontour_d2.inference.tiling import predict_in_tiles
+from eigencontour_d2.shapes.outlines import Outlines
 
 
 def find_blobs(images):
@@ -15,10 +16,9 @@ def find_blobs(images):
         stats = cv2.connectedComponentsWithStats(np.ascontiguousarray(image[..., 0]))[2][1:]
         boxes = np.hstack([stats[:, :2], stats[:, :2] + stats[:, 2:4]]).astype(np.float32)
         count, corners = len(boxes), boxes[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]
+        shapes = Outlines.from_polygons(corners)
         results.append(
-            Predictions(
-                *image.shape[:2], boxes, np.ones(count), np.zeros(count, int), corners, np.zeros((count, 2))
-            )
+            Predictions(*image.shape[:2], boxes, np.ones(count), np.zeros(count, int), shapes, corners)
         )
     return results
 
@@ -34,3 +34,4 @@ def test_each_object_is_found_once_and_whole(seed, height, width):
     found = predict_in_tiles(find_blobs, image, 100)
     assert sorted(found.boxes.tolist()) == sorted(find_blobs([image])[0].boxes.tolist())
     assert np.array_equal(found.polygons[:, 0], found.boxes[:, :2])
+    assert np.array_equal(found.shapes.boxes(), found.boxes)

@@ -11,12 +11,13 @@ from eigencontour_d2.data.training_shapes import TrainingShapes
 from eigencontour_d2.engine.hardware import fold_batch_norms
 from eigencontour_d2.modeling.anchor_head import AnchorHead, fit_anchors
 from eigencontour_d2.modeling.backbones.darknet import Darknet
-from eigencontour_d2.modeling.backbones.timm_backbone import TimmBackbone
+from eigencontour_d2.modeling.backbones.timm_backbone import TimmBackbone, _feature_network
 from eigencontour_d2.modeling.coder import ContourCoder
-from eigencontour_d2.modeling.decoder import ContourDecoder, Guesses, contour_iou_loss
+from eigencontour_d2.modeling.decoder import ContourDecoder, Guesses
 from eigencontour_d2.modeling.point_head import assign
 from eigencontour_d2.modeling.ray_step import Rays, RayStep, radii_toward, ray_ends
 from eigencontour_d2.modeling.sampling import gathered_samples, grid_samples
+from eigencontour_d2.shapes.code import contour_iou
 from eigencontour_d2.shapes.rays import ray_directions
 
 IMAGENET = {"pixel_mean": [123.675, 116.28, 103.53], "pixel_std": [58.395, 57.12, 57.375]}
@@ -98,9 +99,57 @@ def test_timm_weights_see_the_same_pixels_under_detectron2s_conventions():
     assert torch.allclose(plain((pixels - mean) / std)["res3"], caffe(bgr)["res3"], atol=1e-4)
 
 
-def test_an_unknown_timm_model_is_named():
-    with pytest.raises(InputError, match="no model 'resnet81'"):
-        TimmBackbone(name="resnet81", **IMAGENET)
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("resnet81", "no model 'resnet81'"),
+        ("resnet18.a1_in1", r"no weights called.*resnet18\.a1_in1k"),
+        ("crossvit_tiny_240", "crossvit"),
+    ],
+)
+def test_a_timm_model_that_cannot_serve_is_named(name, message):
+    with pytest.raises(InputError, match=message):
+        TimmBackbone(name=name, pretrained=False, **IMAGENET)
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "vit_small_patch14_dinov2",
+        "maxvit_pico_rw_256",
+        "hiera_tiny_224",
+        "efficientvit_m0",
+        "efficientvit_b0",
+        "inception_v3",
+    ],
+)
+def test_awkward_timm_families_train_and_predict_at_any_size(name):
+    whole_numbers = {"pixel_mean": [124, 116, 104], "pixel_std": [58, 57, 57]}
+    backbone = TimmBackbone(name=name, pretrained=False, freeze_at=2, **whole_numbers)
+    backbone.to(memory_format=torch.channels_last)
+    sum(maps.mean() for maps in backbone(torch.randn(2, 3, 64, 64)).values()).backward()
+    assert any(weight.grad is not None for weight in backbone.parameters())
+    fold_batch_norms(backbone.eval().requires_grad_(False), "cpu")
+    maps = backbone(torch.randn(1, 3, 32, 352))
+    for level, shape in backbone.output_shape().items():
+        assert maps[level].shape == (1, shape.channels, 32 // shape.stride, 352 // shape.stride)
+
+
+def test_a_model_of_one_size_sees_each_tile_in_its_place():
+    backbone = TimmBackbone(name="maxvit_pico_rw_256", pretrained=False, **IMAGENET).eval()
+    images = torch.randn(2, 3, 512, 512)
+    with torch.no_grad():
+        whole, corner = (backbone(each)["res3"] for each in (images, images[1:, :, 256:, :256]))
+    assert torch.allclose(whole[1:, :, 32:, :32], corner, atol=1e-4)
+
+
+def test_timm_does_not_warn_of_the_classifiers_weights(tmp_path, caplog):
+    torch.save(timm.create_model("mobilenetv3_small_050").state_dict(), tmp_path / "weights.pth")
+    overlay = {"pretrained_cfg_overlay": {"file": str(tmp_path / "weights.pth")}}
+    _feature_network("mobilenetv3_small_050", True, **overlay)
+    assert "Unexpected keys" not in caplog.text
+    timm.create_model("mobilenetv3_small_050", pretrained=True, features_only=True, **overlay)
+    assert "Unexpected keys" in caplog.text
 
 
 def test_anchors_find_the_sizes_in_the_data():
@@ -123,9 +172,9 @@ def test_an_object_between_cells_still_gets_one():
 
 
 def test_contour_loss_known_value_and_gradient():
-    assert contour_iou_loss(torch.ones(1, 8), 2 * torch.ones(1, 8)).item() == 0.75
+    assert contour_iou(torch.ones(1, 8), 2 * torch.ones(1, 8)).item() == 0.25
     radii, true = torch.rand(2, 3, 8, dtype=torch.float64, generator=torch.Generator().manual_seed(0))
-    assert torch.autograd.gradcheck(contour_iou_loss, (radii.requires_grad_(), true))
+    assert torch.autograd.gradcheck(contour_iou, (radii.requires_grad_(), true))
 
 
 def test_rays_end_between_samples_and_bridge_small_gaps():

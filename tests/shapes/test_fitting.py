@@ -3,8 +3,8 @@ import pytest
 from shape_sets import blobs, exact_ious, outlines_of
 
 from eigencontour_d2.errors import InputError
-from eigencontour_d2.shapes.code import RULES
-from eigencontour_d2.shapes.fitting import KEPT_IOU, choose_dim, contour_iou, fit_code, fit_detector_code
+from eigencontour_d2.shapes.code import RULES, contour_iou
+from eigencontour_d2.shapes.fitting import KEPT_IOU, choose_dim, fit_code, fit_detector_code
 from eigencontour_d2.shapes.outlines import Outlines
 
 SHAPES = outlines_of(blobs(150))

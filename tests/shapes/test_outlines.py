@@ -9,7 +9,7 @@ from references import bitmaps, random_polygon, seeds, square
 
 from eigencontour_d2 import InputError, Outlines, polygons_to_rles
 from eigencontour_d2.shapes.mask_batch import MaskBatch
-from eigencontour_d2.shapes.polygons import mask_polygons, polygon_areas, polygon_perimeters
+from eigencontour_d2.shapes.polygons import areas_and_perimeters, geometries, mask_polygons
 from eigencontour_d2.shapes.rle import bitmap_to_rle, checked_runs, rles_to_bitmaps
 
 
@@ -34,9 +34,21 @@ def test_clipping_agrees_with_shapely(seed):
     points = np.reshape(random_polygon(seed), (-1, 2)) - 30
     clipped = Outlines.from_segmentations([points]).clipped((35, 45))
     expected = shapely.Polygon(points).intersection(shapely.box(0, 0, 35, 45))
-    pieces = [part.reshape(1, -1, 2) for part in clipped.polygons(0)]
-    assert sum(polygon_areas(piece)[0] for piece in pieces) == pytest.approx(expected.area)
-    assert sum(polygon_perimeters(piece)[0] for piece in pieces) == pytest.approx(expected.length)
+    assert areas_and_perimeters(clipped)[0] == pytest.approx([expected.area, expected.length])
+
+
+@given(bitmaps)
+def test_measures_geometry_and_rle_keep_parts_and_holes(bitmap):
+    masks = [bitmap, bitmap & False, ~bitmap]
+    outlines = Outlines.from_bitmaps(masks)
+    for mask, measures, shape in zip(
+        masks, areas_and_perimeters(outlines), geometries(outlines), strict=True
+    ):
+        edges = sum(np.diff(np.pad(mask, 1), axis=axis).sum() for axis in (0, 1))
+        assert measures.tolist() == [mask.sum(), edges] == [shape.area, shape.length] and shape.is_valid
+    assert outlines.rles(*bitmap.shape) == list(map(bitmap_to_rle, masks))
+    assert outlines[:1].rles(*bitmap.shape) == [bitmap_to_rle(bitmap)] and outlines[:0].rles(1, 1) == []
+    assert areas_and_perimeters(outlines[:0]).shape == (0, 2) and geometries(outlines[:0]) == []
 
 
 @given(bitmaps)
@@ -101,4 +113,4 @@ def test_wild_polygons_rasterise_at_once():
 
 def test_a_masks_polygon_follows_its_largest_part():
     polygons = mask_polygons(Outlines.from_segmentations([[square(0, 0, 2), square(5, 5, 9)], []]))
-    assert polygon_areas(polygons).tolist() == pytest.approx([81, 0])
+    assert areas_and_perimeters(Outlines.from_polygons(polygons))[:, 0] == pytest.approx([81, 0])

@@ -10,13 +10,11 @@ from typing import Any
 
 from eigencontour_d2.io.dataset import CocoDataset
 from eigencontour_d2.io.formats.coco import read_coco
-from eigencontour_d2.io.image_files import locate_images
+from eigencontour_d2.io.image_files import located
 
 
 def with_image_paths(path: Path) -> tuple[CocoDataset, list[Path]]:
-    dataset = read_coco(path)
-    locate_images(dataset, decode=False)
-    dataset.raise_problems()
+    dataset = located(read_coco(path), decode=False)
     return dataset, [image.path for image in dataset.images if image.path]
 
 

@@ -12,11 +12,9 @@ import numpy as np
 
 from benchmarks import best_times, report, with_image_paths, yolo
 from benchmarks.training import PEER, run_folder
-from eigencontour_d2.engine.export import export_onnx
-from eigencontour_d2.inference.onnx_predictor import OnnxPredictor
-from eigencontour_d2.inference.predicting import load_predictor
-from eigencontour_d2.inference.predictions import BasePredictor
-from eigencontour_d2.inference.preprocessing import network_scale
+from eigencontour_d2.api import export, load_predictor
+from eigencontour_d2.inference.predictor import Predictor
+from eigencontour_d2.inference.preprocessing import network_size
 from eigencontour_d2.io.images import read_image
 
 IMAGES, ROUNDS = 40, 5
@@ -24,18 +22,16 @@ FAST_ONNX = "fast on ONNX Runtime"
 Job = Callable[[Path], Any]
 
 
-def _rles(predictor: BasePredictor, path: Path) -> Any:
+def _rles(predictor: Predictor, path: Path) -> Any:
     return predictor(read_image(path)).rles()
 
 
-def _yolo_job(run: Path, ours: OnnxPredictor, paths: list[Path]) -> Job:
+def _yolo_job(run: Path, ours: Predictor, paths: list[Path]) -> Job:
     """At our input size and our count of detections."""
     sizes = {}
     for path in paths:
-        shape = read_image(path).shape[:2]
-        sizes[path] = [
-            32 * math.ceil(round(side * network_scale(*shape, *ours.sizes)) / 32) for side in shape
-        ]
+        size = network_size(np.array(read_image(path).shape[:2]), ours.manifest.sizes)
+        sizes[path] = [32 * math.ceil(side / 32) for side in size]
     return yolo.onnx_job(run, sizes, {path: len(_rles(ours, path)) for path in paths})
 
 
@@ -57,10 +53,9 @@ def run_predict(args: Namespace) -> None:
         for config, run in runs.items():
             predictors[config] = load_predictor(run)
             if "rcnn" not in config:
-                export_onnx(run, run / "model.onnx")
-                predictors[f"{config} on ONNX Runtime"] = OnnxPredictor(run / "model.onnx")
+                predictors[f"{config} on ONNX Runtime"] = load_predictor(export(run, run / "model.onnx"))
         jobs: dict[str, Job] = {label: partial(_rles, predictor) for label, predictor in predictors.items()}
-        if yolo_run and isinstance(fast := predictors.get(FAST_ONNX), OnnxPredictor):
+        if yolo_run and (fast := predictors.get(FAST_ONNX)):
             jobs[yolo.NAME] = _yolo_job(yolo_run, fast, paths)
         times = _seconds_an_image(jobs, paths)
         for label, job in jobs.items():

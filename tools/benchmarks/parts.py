@@ -15,9 +15,9 @@ from detectron2.modeling import detector_postprocess
 from detectron2.structures import Boxes, Instances
 
 from benchmarks import best_times, report
+from eigencontour_d2.cli import tune_process
 from eigencontour_d2.data.catalog import get_dataset, register_paths
 from eigencontour_d2.data.mapper import ContourMapper
-from eigencontour_d2.engine.hardware import keep_freed_memory
 from eigencontour_d2.engine.models import new_model, parts_of
 from eigencontour_d2.model_zoo import get_config
 from eigencontour_d2.modeling.coder import ContourCoder
@@ -29,7 +29,7 @@ DETECTIONS, HEIGHT, WIDTH = 100, 480, 640
 
 def _head_job(cfg: CfgNode, boxes: torch.Tensor) -> Callable[[], Any]:
     """From a pyramid's maps and boxes to RLE. The weights are random, which costs a head no time."""
-    model: Any = new_model(cfg).eval()
+    model: Any = new_model(cfg, {}).eval()
     coders = parts_of(model, ContourCoder)
     for coder in coders:
         coder.prepare()
@@ -52,7 +52,7 @@ def _head_job(cfg: CfgNode, boxes: torch.Tensor) -> Callable[[], Any]:
 
 @torch.no_grad()
 def run_head(args: Namespace) -> None:
-    keep_freed_memory()
+    tune_process()
     name = str(args.data / "people/train.json")
     register_paths([name])
     boxes = torch.tensor(

@@ -14,10 +14,10 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from benchmarks import best_times, report
+from eigencontour_d2.api import evaluate
 from eigencontour_d2.files import json_list_writer, read_json, write_json
 from eigencontour_d2.io.dataset import CocoDataset
 from eigencontour_d2.io.formats.coco import read_coco
-from eigencontour_d2.metrics.average_precision import evaluate
 from eigencontour_d2.metrics.boundary import boundary_f, score_pairs
 from eigencontour_d2.shapes.fitting import fit_code
 from eigencontour_d2.shapes.mask_batch import MaskBatch

@@ -12,10 +12,11 @@ import torch
 
 from benchmarks import with_image_paths
 from eigencontour_d2 import evaluate, get_config
-from eigencontour_d2.engine.derived import derive_from_data
+from eigencontour_d2.engine.plan import Statistics, plan
 from eigencontour_d2.files import write_json, write_text
 from eigencontour_d2.inference.predictions import Predictions
 from eigencontour_d2.io.dataset import CocoDataset
+from eigencontour_d2.shapes.outlines import Outlines
 from eigencontour_d2.shapes.polygons import mask_polygons
 from eigencontour_d2.shapes.rle import bitmap_to_rle
 
@@ -64,9 +65,9 @@ def _write_labels(dataset: CocoDataset, paths: list[Path], folder: Path) -> Path
 def _predictions(model: Any, path: Path, **options: Any) -> Predictions:
     (found,) = model.predict(path, retina_masks=True, **options)
     boxes = found.boxes.numpy()
-    masks = list(map(bitmap_to_rle, found.masks.data.numpy() if found.masks else []))
+    shapes = Outlines.from_bitmaps(found.masks.data.numpy() if found.masks else [])
     height, width = found.orig_shape
-    return Predictions(height, width, boxes.xyxy, boxes.conf, boxes.cls.astype(int), masks=masks)
+    return Predictions(height, width, boxes.xyxy, boxes.conf, boxes.cls.astype(int), shapes)
 
 
 def train(data: Path, run: Path, minutes: float, seed: int) -> None:
@@ -74,9 +75,8 @@ def train(data: Path, run: Path, minutes: float, seed: int) -> None:
     (dataset, paths), (val, val_paths) = (
         with_image_paths(data / name) for name in ("train.json", "val.json")
     )
-    run, cfg, cores = run.absolute(), get_config("default"), torch.get_num_threads()
-    derive_from_data(cfg, dataset)
-    size = cfg.INPUT.MIN_SIZE_TEST
+    run, cores = run.absolute(), torch.get_num_threads()
+    size = plan(get_config("default"), Statistics.of(dataset), None).INPUT.MIN_SIZE_TEST
     with _ultralytics(run) as yolo:
         model = yolo(f"{NAME}.yaml")
         model.add_callback("on_train_start", lambda _: torch.set_num_threads(cores))
@@ -112,7 +112,9 @@ def onnx_job(run: Path, sizes: dict[Path, list[int]], counts: dict[Path, int]) -
         model = yolo(exported, task="segment")
 
         def job(path: Path) -> Any:
-            return _predictions(model, path, imgsz=sizes[path], conf=1e-3, max_det=max(counts[path], 1)).masks
+            options = {"imgsz": sizes[path], "conf": 1e-3, "max_det": max(counts[path], 1)}
+            (found,) = model.predict(path, retina_masks=True, **options)
+            return list(map(bitmap_to_rle, found.masks.data.numpy() if found.masks else []))
 
         job(next(iter(sizes)))  # the first call sets the model up
     return job

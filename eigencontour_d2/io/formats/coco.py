@@ -22,7 +22,15 @@ Entry = dict[Any, Any]
 
 
 def read_coco(path: PathLike, mask_key: str = "segmentation") -> CocoDataset:
-    """Read a COCO file, repair what can be repaired, and raise `InputError` for what cannot."""
+    """Read a COCO file, repair what can be repaired, and raise `InputError` for what cannot.
+
+    Args:
+        path: the JSON file. Its images are not opened.
+        mask_key: the key of the annotations that holds their masks.
+
+    >>> read_coco("val.json").class_names[:2]
+    ['ellipse', 'triangle']
+    """
     return accepted(inspect_coco(path, mask_key))
 
 
@@ -81,16 +89,14 @@ def _build(content: Any, packer: PolygonPacker, source: str) -> CocoDataset:
         ("category_id", "categories", class_index),
     ):
         for index in np.flatnonzero(found < 0):
-            entries[index].setdefault(
-                FAULT, f"its {key} {shown(entries[index].get(key))} is not in `{table}`"
-            )
+            entry = entries[index]
+            entry.setdefault(FAULT, f"its {key} {shown(entry.get(key))} is not in `{table}`")
     crowd = _crowd_flags(entries)
     polygons = packer.outlines(entries)
     boxes = polygons.boxes()
     _mark_normalised(entries, polygons, boxes, image_index)
-    rles = _read_rles(
-        entries, packer.key, [images[index] if index >= 0 else None for index in image_index], boxes
-    )
+    own_images = [images[index] if index >= 0 else None for index in image_index]
+    rles = _read_rles(entries, packer.key, own_images, boxes)
 
     sound = np.array([FAULT not in entry for entry in entries], bool)
     if not sound.all():
@@ -199,9 +205,8 @@ def _set_aside_maskless(dataset: CocoDataset, entries: list[Entry], boxes: np.nd
     for index in maskless.tolist():
         is_outside = (boxes[index, 2:] > boxes[index, :2]).all()
         box = boxes[index] if is_outside else corners(entries[index].get("bbox")) or [0, 0, np.inf, np.inf]
-        far = np.minimum(
-            sizes[index], MAX_COORDINATE if np.isfinite(sizes[index, 0]) else MAX_IMAGE_PIXELS**0.5
-        )
+        limit = MAX_COORDINATE if np.isfinite(sizes[index, 0]) else MAX_IMAGE_PIXELS**0.5
+        far = np.minimum(sizes[index], limit)
         x0, y0, x1, y1 = np.clip(box, 0, np.tile(far, 2))
         regions.append([[x0, y0, x1, y0, x1, y1, x0, y1]])
         dataset.rles.pop(index, None)

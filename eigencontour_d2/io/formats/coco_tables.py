@@ -14,7 +14,7 @@ from eigencontour_d2.limits import MAX_IMAGE_PIXELS
 BACKGROUND_NAMES = frozenset(["background", "_background_", "__background__"])
 
 
-def look_up(ids: Iterable[Any], known: Sequence[Id]) -> np.ndarray:
+def look_up(ids: Iterable[Any], known: Sequence[Id | None]) -> np.ndarray:
     """The index of each id among `known`, or -1."""
     places = {id_key(value): index for index, value in enumerate(known)}
     return np.array(

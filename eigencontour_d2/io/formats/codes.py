@@ -8,11 +8,11 @@ import numpy as np
 
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike, load_archive, save_archive
-from eigencontour_d2.io.dataset import CocoDataset
-from eigencontour_d2.io.fields import coco_box
+from eigencontour_d2.io.dataset import CocoDataset, coco_annotation, coco_tables
 from eigencontour_d2.parallel import map_chunks
 from eigencontour_d2.shapes.code import FORMAT_VERSION, ShapeCode
-from eigencontour_d2.shapes.polygons import polygon_areas
+from eigencontour_d2.shapes.outlines import Outlines
+from eigencontour_d2.shapes.polygons import areas_and_perimeters
 
 
 def save_codes(path: PathLike, dataset: CocoDataset, code: ShapeCode) -> int:
@@ -21,11 +21,8 @@ def save_codes(path: PathLike, dataset: CocoDataset, code: ShapeCode) -> int:
     outlines, names = dataset.usable_shapes()
     ids = [dataset.annotation_ids[index] for index in np.flatnonzero(usable)]
     fits_int64 = all(type(value) is int and abs(value) < 2**63 for value in ids)
-    tables = {
-        "images": [image.to_coco() for image in dataset.images],
-        "categories": [category._asdict() for category in dataset.categories],
-        "annotation_ids": None if fits_int64 else ids,  # an array of text would forget which were numbers
-    }
+    tables = coco_tables(dataset.images, dataset.categories)
+    tables["annotation_ids"] = None if fits_int64 else ids  # an array of text would forget which were numbers
     arrays = {
         **code.to_arrays(),
         **code.encode(outlines, code.basis_indices(names))._asdict(),
@@ -60,18 +57,11 @@ def decode_codes(path: PathLike) -> tuple[dict[str, Any], Iterator[list[dict[str
     def decode_chunk(chunk: slice) -> list[dict[str, Any]]:
         boxes, centres, coefficients = (array[chunk] for array in encoded)
         polygons = code.decode(boxes, centres, coefficients, which[chunk]).round(2)
-        bounds, areas = np.hstack([polygons.min(axis=1), polygons.max(axis=1)]), polygon_areas(polygons)
-        return [
-            {
-                "id": ids[index],
-                "image_id": image_ids[index],
-                "category_id": categories[index]["id"],
-                "segmentation": [polygon.reshape(-1).tolist()],
-                "bbox": coco_box(box),
-                "area": round(float(area), 2),
-                "iscrowd": 0,
-            }
-            for index, polygon, box, area in zip(range(len(ids))[chunk], polygons, bounds, areas, strict=True)
-        ]
+        shapes = Outlines.from_polygons(polygons)
+        bounds, areas = shapes.boxes(), areas_and_perimeters(shapes)[:, 0]
+        masks = polygons.reshape(len(polygons), 2 * code.rays)[:, None].tolist()
+        category_ids = [category["id"] for category in categories[chunk]]
+        columns = (ids[chunk], image_ids[chunk], category_ids, masks, bounds, areas.round(2).tolist())
+        return list(map(coco_annotation, *columns))
 
     return {"info": {}, **tables}, map_chunks(decode_chunk, len(ids), 512)

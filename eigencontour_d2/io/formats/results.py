@@ -42,9 +42,8 @@ def read_results(path: PathLike, dataset: CocoDataset) -> Detections:
 def detections_from(entries: list[dict[str, Any]], dataset: CocoDataset) -> Detections:
     """Check COCO result entries against the ground truth that they are to be scored on."""
     category_ids = [category.id for category in dataset.categories] + dataset.placeholder_ids
-    image_index = look_up(
-        (entry.get("image_id") for entry in entries), [image.id for image in dataset.images]
-    )
+    image_ids = [image.id for image in dataset.images]
+    image_index = look_up((entry.get("image_id") for entry in entries), image_ids)
     class_index = look_up((entry.get("category_id") for entry in entries), category_ids)
     scores = np.array([number(entry.get("score")) for entry in entries], np.float64)
     for key, faulty, cause in (
@@ -57,9 +56,8 @@ def detections_from(entries: list[dict[str, Any]], dataset: CocoDataset) -> Dete
             raise InputError(f"result {index}: its {key} {shown(entries[index].get(key))} {cause}")
 
     has_masks = not entries or any("segmentation" in entry for entry in entries)
-    masks = (
-        _read_masks(entries, [dataset.images[index] for index in image_index.tolist()]) if has_masks else None
-    )
+    own_images = [dataset.images[index] for index in image_index.tolist()]
+    masks = _read_masks(entries, own_images) if has_masks else None
     boxes = np.zeros((len(entries), 4)) if masks is None else masks.boxes.astype(np.float64)
     stated = [index for index, entry in enumerate(entries) if masks is None or entry.get("bbox")]
     boxes[stated] = _read_boxes(entries, stated)
@@ -97,9 +95,8 @@ def _read_masks(entries: list[dict[str, Any]], images: list[ImageRecord]) -> Mas
         is_plain = type(rle) is dict and image.width and rle.get("size") == [image.height, image.width]
         text = rle.get("counts") if is_plain else None  # type: ignore[union-attr]
         counts.append(text if type(text) is str else careful_counts(index))
-    masks = MaskBatch.from_counts(
-        counts, [image.height for image in images], [image.width for image in images]
-    )
+    heights, widths = [image.height for image in images], [image.width for image in images]
+    masks = MaskBatch.from_counts(counts, heights, widths)
     for index in np.flatnonzero(masks.areas < 0).tolist():
         careful_counts(index)  # raises, with the cause
     return masks

@@ -39,17 +39,13 @@ class Darknet(Backbone):
         self.stem = conv_block(in_channels, stem_channels) if stem_channels else nn.Identity()
         in_channels = stem_channels or in_channels
         self.stages = nn.ModuleDict()
+        self._out_feature_channels, self._out_feature_strides = {}, {}
         for level, (channels, blocks) in enumerate(stages, start=1):
-            residuals = (Residual(channels) for _ in range(blocks))
-            self.stages[f"res{level}"] = nn.Sequential(
-                conv_block(in_channels, channels, stride=2), *residuals
-            )
-            in_channels = channels
+            name, residuals = f"res{level}", (Residual(channels) for _ in range(blocks))
+            self.stages[name] = nn.Sequential(conv_block(in_channels, channels, stride=2), *residuals)
+            self._out_feature_channels[name] = in_channels = channels
+            self._out_feature_strides[name] = 2**level
         self._out_features = list(self.stages)[1:]
-        self._out_feature_channels = {
-            name: channels for name, (channels, _) in zip(self.stages, stages, strict=True)
-        }
-        self._out_feature_strides = {name: 2**level for level, name in enumerate(self.stages, start=1)}
 
     @classmethod
     def from_config(cls, cfg: CfgNode, input_shape: ShapeSpec) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import cycle
 from typing import Any
 
 import torch
@@ -47,33 +48,30 @@ class YoloNeck(Backbone):
                 joined += width
             # The 3 x 3 convolutions widen, unless one is last.
             widths = [joined, *(width * (1 + index % 2) for index in range(convs - 1)), width]
-            layers = (
-                conv_block(widths[index], widths[index + 1], 1 + 2 * (index % 2)) for index in range(convs)
-            )
-            self.blocks[level], above = nn.Sequential(*layers), width
+            self.blocks[level] = nn.Sequential(*map(conv_block, widths, widths[1:], cycle([1, 3])))
+            above = width
 
     @classmethod
     def from_config(cls, cfg: CfgNode, input_shape: ShapeSpec) -> dict[str, Any]:
         neck = cfg.MODEL.YOLO_NECK
-        return {
-            "bottom_up": _bottom_up(cfg, input_shape),
-            "in_features": neck.IN_FEATURES,
-            "channels": neck.CHANNELS,
-            "convs": neck.CONVS,
-        }
+        layers = {"in_features": neck.IN_FEATURES, "channels": neck.CHANNELS, "convs": neck.CONVS}
+        return {"bottom_up": _bottom_up(cfg, input_shape), **layers}
 
     @property
     def size_divisibility(self) -> int:
         return max(self._out_feature_strides.values())
+
+    @property
+    def padding_constraints(self) -> dict[str, int]:
+        return getattr(self.bottom_up, "padding_constraints", {})
 
     def forward(self, images: torch.Tensor) -> dict[str, torch.Tensor]:
         maps, outputs, above = self.bottom_up(images), {}, None
         for level, block in self.blocks.items():
             features = maps[self.sources[level]]
             if above is not None:
-                features = torch.cat(
-                    [F.interpolate(self.narrowers[level](above), scale_factor=2.0), features], 1
-                )
+                doubled = F.interpolate(self.narrowers[level](above), scale_factor=2.0)
+                features = torch.cat([doubled, features], dim=1)
             above = outputs[level] = block(features)
         return {level: outputs[level] for level in self._out_features}
 
@@ -93,6 +91,5 @@ def build_any_fpn_backbone(cfg: CfgNode, input_shape: ShapeSpec) -> FPN:
 def build_any_retinanet_backbone(cfg: CfgNode, input_shape: ShapeSpec) -> FPN:
     """In place of `build_retinanet_resnet_fpn_backbone`."""
     bottom_up = _bottom_up(cfg, input_shape)
-    return _fpn(
-        cfg, bottom_up, LastLevelP6P7(bottom_up.output_shape()["res5"].channels, cfg.MODEL.FPN.OUT_CHANNELS)
-    )
+    top_block = LastLevelP6P7(bottom_up.output_shape()["res5"].channels, cfg.MODEL.FPN.OUT_CHANNELS)
+    return _fpn(cfg, bottom_up, top_block)

@@ -1,0 +1,216 @@
+"""What Python programs and the commands both call. Each call imports what it needs, and no more."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Collection, Mapping, Sequence
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from eigencontour_d2.errors import InputError
+from eigencontour_d2.files import PathLike, read_json, refuse_overwriting
+from eigencontour_d2.io.dataset import CocoDataset
+from eigencontour_d2.io.formats.coco import read_coco
+from eigencontour_d2.manifest import USUAL_MIN_SCORE
+
+if TYPE_CHECKING:
+    from eigencontour_d2.inference.predictor import Predictor
+
+logger = logging.getLogger(__name__)
+
+
+def read_dataset(path: PathLike, images: PathLike | None = None) -> CocoDataset:
+    """A checked data set. What can be repaired is, and anything else raises `InputError`.
+
+    Args:
+        path: a COCO file.
+        images: the folder of its images. If it is given, each image is found and read, and gets its `path`.
+
+    >>> dataset = read_dataset("val.json", images="images")
+    >>> dataset.class_names[0], dataset.images[0].path.name, len(dataset.outlines) == len(dataset)
+    ('ellipse', 'val_0001.jpg', True)
+    """
+    if images is None:
+        return read_coco(path)
+    from eigencontour_d2.io.image_files import located
+
+    return located(read_coco(path), images)
+
+
+def train(
+    data: PathLike | None = None,
+    val: PathLike | None = None,
+    *,
+    images: PathLike | None = None,
+    output: PathLike = "run",
+    config: PathLike | None = None,
+    minutes: float | None = None,
+    val_fraction: float | None = None,
+    weights: PathLike | None = None,
+    seed: int | None = None,
+    resume: bool = False,
+    overrides: Mapping[str, Any] | Sequence[Any] = (),
+) -> Predictor:
+    """Train a model, score it and draw its predictions, all into a run folder.
+
+    Args:
+        data: a COCO file. A resumed run needs none.
+        val: a COCO file to score on. Without it, some images of `data` are held out.
+        images: the folder of images. By default they are looked for below each file's folder.
+        output: the run folder. It must not hold a checkpoint, unless the run is resumed.
+        config: a shipped name, such as "default", "fast" or "eigen_rcnn", or a .yaml file.
+        minutes: the time to fit the whole schedule into. Without it, the config's steps are taken.
+        val_fraction: the share of the images to hold out: by default a tenth, and 0 for none.
+        weights: a checkpoint or a run folder to start from.
+        seed: for the first weights and the order of the images.
+        resume: go on from the last checkpoint in `output`, with that run's own data and settings.
+        overrides: config values by key, or as a list of keys and values in turn.
+
+    Returns:
+        The trained model. Its `scores` are those of the validation images, as `evaluate` gives them.
+
+    >>> predictor = train("train.json", output="my-run", config="demo", overrides={"SOLVER.MAX_ITER": 3})
+    >>> sorted(predictor.scores)[:2], predictor("photo.jpg").width
+    (['AP', 'AP50'], 64)
+    """
+    from eigencontour_d2.engine import arguments, jobs
+    from eigencontour_d2.model_zoo import get_config
+
+    cfg = get_config(config or (None if resume else "default"), overrides)
+    paths = {"OUTPUT_DIR": str(Path(output).absolute()), "MODEL.WEIGHTS": weights and str(weights)}
+    arguments.set_arguments(cfg, {**paths, "SOLVER.MINUTES": minutes and float(minutes), "SEED": seed})
+    arguments.set_data(cfg, data, val, images, val_fraction, resume)
+    jobs.train(cfg, resume)
+    logger.info("the model and its results are in %s", output)
+    return load_predictor(output)
+
+
+def demo(output: PathLike | None, config: PathLike, minutes: float, scenes: int) -> Predictor:
+    """Generate scenes and train on them, below `output` or in a new folder of `output/`."""
+    from eigencontour_d2.engine.runs import refuse_used_folder
+    from eigencontour_d2.io.scenes import write_scenes
+
+    unused = (path for number in count(1) if not (path := Path(f"output/demo-{number}")).exists())
+    folder = Path(output or next(unused))
+    refuse_used_folder(folder / "run")
+    data = write_scenes(folder / "data", "train", scenes, seed=0)
+    val = write_scenes(folder / "data", "val", max(scenes // 10, 1), seed=1)
+    return train(data, val, output=folder / "run", config=config, minutes=minutes, seed=0)
+
+
+def load_predictor(
+    path: PathLike, min_score: float = USUAL_MIN_SCORE, device: str | None = None
+) -> Predictor:
+    """A trained model. It needs neither its training data nor a download.
+
+    Args:
+        path: a run folder, a checkpoint, or an .onnx file. The last needs neither torch nor detectron2.
+        min_score: detections under it are left out.
+        device: torch's, such as "cpu" or "cuda:1". By default it is a GPU, if there is one.
+
+    >>> objects = load_predictor("run")("photo.jpg").objects()
+    >>> bool(objects.scores.min() >= objects.threshold)
+    True
+    """
+    if Path(path).suffix.lower() == ".onnx":
+        from eigencontour_d2.inference.onnx_predictor import OnnxPredictor
+
+        return OnnxPredictor(path, min_score)
+    from eigencontour_d2.engine.predictor import TorchPredictor
+    from eigencontour_d2.model_zoo import get_config
+
+    predictor = TorchPredictor(path, min_score, get_config(None, {"MODEL.DEVICE": device} if device else {}))
+    if (scores := Path(path) / "scores.json").is_file():
+        predictor.scores = read_json(scores)
+    return predictor
+
+
+def predict(
+    model: PathLike | Predictor,
+    inputs: PathLike | Sequence[PathLike],
+    output: PathLike,
+    *,
+    images: PathLike | None = None,
+    min_score: float = USUAL_MIN_SCORE,
+    tile: int | None = None,
+    extras: Collection[str] = (),
+) -> list[str]:
+    """Write a model's results for many images into a folder, as `eigencontour predict` does.
+
+    Args:
+        model: a predictor, or what `load_predictor` takes.
+        inputs: images, folders and videos, or one COCO file.
+        output: the folder that gets `results.json` and `images.json`.
+        images: the folder of a COCO file's images.
+        min_score: for a model that is given by its path.
+        tile: the side of the tiles to cut large images into; 0 for the training images' size.
+        extras: any of "overlays", "polygons" and "csv".
+
+    Returns:
+        A message for each input that could not be read. The others are done.
+
+    >>> predict("run", "val.json", "found", extras=["csv"])
+    []
+    >>> evaluate("val.json", "found/results.json")["AP50"] > 25
+    True
+    """
+    from eigencontour_d2.inference.predicting import predict_source
+    from eigencontour_d2.io.sources import open_source
+
+    folder = Path(output)
+    paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
+    if (folder / "last_checkpoint").exists():
+        raise InputError(f"{folder} is a run folder, with results of its own; choose another output folder")
+    for name in ("images.json", "results.json"):
+        refuse_overwriting(folder / name, *paths)
+    source = open_source(paths, images, skip=folder / "overlays")
+    predictor = model if callable(model) else load_predictor(model, min_score)
+    return predict_source(predictor, source, folder, extras, tile)
+
+
+def evaluate(
+    ground_truth: PathLike | CocoDataset, results: PathLike | Predictor, max_dets: int = 100
+) -> dict[str, Any]:
+    """Mask AP, AP_F, Boundary AP and box AP, in percent, and under `per_class` the same for each class.
+
+    Args:
+        ground_truth: a COCO file, or a data set from `read_dataset`.
+        results: a COCO results file, or a predictor to run on the data set's images.
+        max_dets: the detections that count, for each image and class.
+
+    >>> scores = evaluate("val.json", load_predictor("run"))
+    >>> round(scores["AP"]) == round(evaluate("val.json", "run/results.json")["AP"])
+    True
+    """
+    from eigencontour_d2.io.formats.results import detections_from, read_results
+    from eigencontour_d2.metrics.average_precision import score_detections
+
+    dataset = ground_truth if isinstance(ground_truth, CocoDataset) else read_coco(ground_truth)
+    if not dataset.usable.any():
+        raise InputError(f"{dataset.source} has no objects to score against")
+    if not callable(results):
+        return score_detections(dataset, read_results(results, dataset), max_dets)
+    from eigencontour_d2.inference.predicting import coco_results
+
+    return score_detections(dataset, detections_from(coco_results(results, dataset), dataset), max_dets)
+
+
+def export(model: PathLike, output: PathLike, min_score: float = USUAL_MIN_SCORE) -> Path:
+    """Write a trained one-stage detector as one ONNX file, and return that file's path.
+
+    Args:
+        model: a run folder or a checkpoint.
+        output: a name that ends in .onnx.
+        min_score: lower it to keep scores under the usual 0.05 too.
+
+    >>> load_predictor(export("run", "model.onnx")).class_names == load_predictor("run").class_names
+    True
+    """
+    if Path(output).suffix.lower() != ".onnx":
+        raise InputError(f"{output}: the output's name must end in .onnx")
+    from eigencontour_d2.engine.export import export_onnx
+
+    export_onnx(load_predictor(model, min_score, "cpu"), Path(output), model)
+    return Path(output)

@@ -1,0 +1,61 @@
+"""The commands that turn shapes into coefficients and back."""
+
+import logging
+from argparse import Namespace
+
+from eigencontour_d2.cli.options import Commands, add_command, positive_int
+from eigencontour_d2.files import json_list_writer, refuse_overwriting
+
+logger = logging.getLogger(__name__)
+
+
+def add_commands(commands: Commands) -> None:
+    add = add_command(commands, fit, output="basis.npz")
+    add("annotations", metavar="ANN.json")
+    add("--dim", type=positive_int, default=20, help="coefficients a shape (default: 20)")
+    add("--code", choices=["default", "paper", "compact"], default="default")
+    add("--per-category", action="store_true", help="add a basis for each common class")
+
+    add = add_command(commands, encode, output="codes.npz")
+    add("annotations", metavar="ANN.json")
+    add("--basis", required=True, metavar="basis.npz", help="from `eigencontour fit`")
+
+    add = add_command(commands, decode, output="shapes.json")
+    add("codes", metavar="codes.npz", help="from `eigencontour encode`")
+
+
+def fit(args: Namespace) -> None:
+    """Learn a basis of eigencontours from a COCO file's shapes."""
+    from eigencontour_d2.api import read_dataset
+    from eigencontour_d2.shapes.fitting import fit_code
+
+    refuse_overwriting(args.output, args.annotations)
+    outlines, names = read_dataset(args.annotations).usable_shapes()
+    code = fit_code(outlines, args.dim, args.code, classes=names if args.per_category else None)
+    code.save(args.output)
+    logger.info("fitted %d eigencontours on %d shapes: %s", code.dim, len(outlines), args.output)
+
+
+def encode(args: Namespace) -> None:
+    """Turn a COCO file's shapes into coefficients."""
+    from eigencontour_d2.api import read_dataset
+    from eigencontour_d2.io.formats.codes import save_codes
+    from eigencontour_d2.shapes.code import ShapeCode
+
+    refuse_overwriting(args.output, args.annotations, args.basis)
+    code, dataset = ShapeCode.load(args.basis), read_dataset(args.annotations)
+    count = save_codes(args.output, dataset, code)
+    logger.info("encoded %d shapes: %s", count, args.output)
+    if count < len(dataset):
+        logger.warning("left out %d crowd regions and objects without a mask", len(dataset) - count)
+
+
+def decode(args: Namespace) -> None:
+    """Turn coefficients back into a COCO file of polygons."""
+    from eigencontour_d2.io.formats.codes import decode_codes
+
+    refuse_overwriting(args.output, args.codes)
+    tables, batches = decode_codes(args.codes)
+    with json_list_writer(args.output, tables, "annotations") as extend:
+        for batch in batches:
+            extend(batch)

@@ -1,0 +1,115 @@
+"""The commands that study a data set's shapes."""
+
+import json
+import logging
+from argparse import Namespace
+from collections.abc import Iterable
+from pathlib import Path
+
+from eigencontour_d2.cli.options import Add, Commands, add_command, positive_int
+from eigencontour_d2.errors import InputError
+from eigencontour_d2.files import refuse_overwriting
+
+logger = logging.getLogger(__name__)
+PICTURE_SUFFIXES = (".png", ".pdf", ".svg")
+
+
+def add_commands(commands: Commands) -> None:
+    checking = add_command(commands, check, has_json=True)
+    comparing = add_command(commands, compare, output="DIR", has_json=True)
+    clustering = add_command(commands, cluster, output="DIR", has_json=True)
+    drawing = add_command(commands, figures, output="DIR")
+
+    for add in (checking, clustering, drawing):
+        add("annotations", metavar="ANN.json")
+    for add in (comparing, clustering, drawing):
+        add("--format", choices=["png", "pdf", "svg"], default="png", help="of the pictures")
+    for add in (comparing, clustering):
+        text = "score against the true masks (default), or as the authors' code does"
+        add("--protocol", choices=["mask", "paper"], default="mask", help=text)
+    for add in (clustering, drawing):
+        add("--classes", nargs="+", default=[], metavar="NAME", help="only these classes")
+        add("--dim", type=positive_int, default=16, help="coefficients a shape (default: 16)")
+        _add_code_option(add, "paper", "default")
+
+    checking("--images", metavar="DIR", help="also find and read every image")
+    checking("-o", "--output", metavar="worst.png", help="draw the worst-held shapes (.png, .pdf or .svg)")
+    _add_code_option(checking, "default", "paper")
+
+    comparing("train", metavar="TRAIN.json", help="shapes to fit on")
+    comparing("val", metavar="VAL.json", help="shapes to score, which may be of another data set")
+    comparing("--dims", nargs="+", type=positive_int, metavar="M", help="default: 3 6 ... 60")
+    comparing("--per-category", action="store_true", help="also score a basis for each class")
+    _add_code_option(comparing, "paper", "default", "compact")
+
+    clustering("-k", "--clusters", type=positive_int, default=500, metavar="K", help="default: 500")
+    clustering("--seed", type=int, default=0, help="of k-means (default: 0)")
+    drawing("--ids", nargs="+", default=[], metavar="ID", help="the annotations to show")
+
+
+def _add_code_option(add: Add, *codes: str) -> None:
+    add("--code", choices=codes, default=codes[0], help=f"the centre, frame and rays (default: {codes[0]})")
+
+
+def _check_folder(folder: str, names: Iterable[str] = (), *inputs: str) -> None:
+    """Before any long work: the files can be written there, and would replace no input."""
+    nearest = next(path for path in (Path(folder), *Path(folder).absolute().parents) if path.exists())
+    if not nearest.is_dir():
+        raise InputError(f"{nearest} is a file; name a folder to write in")
+    for name in names:
+        refuse_overwriting(Path(folder, name), *inputs)
+
+
+def check(args: Namespace) -> None:
+    """List what a COCO file holds, all that is wrong with it, and how well contours can hold its shapes."""
+    from eigencontour_d2.study.checking import check_dataset
+
+    if args.output and Path(args.output).suffix.lower() not in PICTURE_SUFFIXES:
+        raise InputError(f"{args.output} must end in one of {', '.join(PICTURE_SUFFIXES)}")
+    checked = check_dataset(args.annotations, args.images, args.code)
+    print(json.dumps(checked.report) if args.json else checked.text())
+    if args.output and checked.ceilings:
+        checked.save_worst(args.output)
+        logger.info("the worst-held shapes: %s", args.output)
+    if problems := checked.report["problems"]:
+        more = f" (and {len(problems) - 1:,} more)" if len(problems) > 1 else ""
+        raise InputError(f"{args.annotations}: {problems[0]}{more}")
+
+
+def compare(args: Namespace) -> None:
+    """Compare eigencontours with other contour descriptors: F and IoU against the number of coefficients."""
+    from eigencontour_d2.api import read_dataset
+    from eigencontour_d2.study.comparison import DIMS, FILES, compare_descriptors
+    from eigencontour_d2.study.describing import checked_dims
+
+    _check_folder(args.output, FILES, args.train, args.val)
+    dims = checked_dims(args.dims or DIMS)
+    train = read_dataset(args.train)
+    val = train if args.val == args.train else read_dataset(args.val)
+    comparison = compare_descriptors(train, val, dims, args.protocol, args.code, args.per_category)
+    comparison.save(args.output, args.format)
+    print(json.dumps(comparison.report) if args.json else comparison.table())
+
+
+def cluster(args: Namespace) -> None:
+    """Cluster shapes by their coefficients, draw the centroids, and score them for each descriptor."""
+    from eigencontour_d2.api import read_dataset
+    from eigencontour_d2.study.clustering import FILES, cluster_shapes
+    from eigencontour_d2.study.protocols import Specimens
+
+    _check_folder(args.output, FILES, args.annotations)
+    specimens = Specimens.of(read_dataset(args.annotations), args.protocol, args.code, args.classes)
+    clustering = cluster_shapes(specimens, args.dim, args.clusters, args.seed)
+    clustering.save(args.output, args.format)
+    print(json.dumps(clustering.report) if args.json else clustering.table())
+
+
+def figures(args: Namespace) -> None:
+    """Draw eigencontours, shapes at rising rank, varied coefficients, and descriptors side by side."""
+    from eigencontour_d2.api import read_dataset
+    from eigencontour_d2.study.pictures import draw_figures
+    from eigencontour_d2.study.protocols import Specimens
+
+    _check_folder(args.output)
+    specimens = Specimens.of(read_dataset(args.annotations), code=args.code, classes=args.classes)
+    print(*draw_figures(specimens, args.output, args.ids, args.dim, args.format), sep="\n")

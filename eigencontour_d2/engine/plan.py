@@ -1,0 +1,126 @@
+"""The plan: the final config of a run, from its config, its data and the model that it starts from."""
+
+import math
+import re
+from dataclasses import dataclass
+
+import numpy as np
+from detectron2.config import CfgNode
+
+from eigencontour_d2.engine.settings import Config
+from eigencontour_d2.io.dataset import CocoDataset
+from eigencontour_d2.manifest import LEVEL_KEYS, Manifest, Settings, flattened, without_coarsest_level
+from eigencontour_d2.shapes.code import contour_iou, rule_named
+
+SMALL_OBJECT_PIXELS = 16  # what a small object should measure at the network's input
+USUAL_SHORT_SIDE = 320  # images are not shrunk below this, however large their objects
+SHORT_SIDES = (128, 2048)
+MAX_ENLARGEMENT = 1.5
+SCALE_JITTER = 1.3
+WINDOW_SIDES = (192, 512)
+MAX_WINDOW_SHARE = 0.8  # of the short side
+# Longest sides, in pixels at the network's input.
+STRIDE_16_REACH = 128  # for all but the largest hundredth of the objects
+COARSE_GRID_REACH = 48  # for three quarters of them; samples then lie at most a feature cell apart
+COARSE_RAYS = 24
+COARSE_GRID = {"MODEL.CONTOURS.RAY_STEP.RAYS": COARSE_RAYS, "MODEL.CONTOURS.RAY_STEP.SAMPLES": 8}
+COARSE_GRID_IOU = 0.93  # what its rays must keep of the outlines, so that thin or frilled ones get more
+MAX_TRIAL_SHAPES = 2000
+WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """What a plan needs to know of the training data. Sizes are shares of their image's short side."""
+
+    class_names: list[str]
+    native_size: int  # the median short side, in pixels
+    aspect: float  # the long side that nine objects in ten have, at most
+    small_object: float  # the lower quartile of the boxes' mean sides
+    lengths: np.ndarray  # each box's longest side
+    most_objects: int  # in one image
+    coarse_iou: float  # what COARSE_RAYS rays keep of the outlines
+
+    @classmethod
+    def of(cls, dataset: CocoDataset) -> "Statistics":
+        usable = np.flatnonzero(dataset.usable)
+        boxes = dataset.outlines.boxes()[usable]
+        short_sides, long_sides = np.sort(dataset.frame_sizes()[usable]).T
+        sizes = (boxes[:, 2:] - boxes[:, :2]) / short_sides[:, None]
+        trial = dataset.outlines[usable[:: 1 + len(usable) // MAX_TRIAL_SHAPES]]
+        radii = rule_named("default").profiles(trial, 6 * COARSE_RAYS).radii
+        rays = np.arange(6 * COARSE_RAYS)
+        coarse = np.array([np.interp(rays, rays[::6], row[::6], period=len(rays)) for row in radii])
+        return cls(
+            dataset.class_names,
+            native_size=int(np.median(short_sides)),
+            aspect=np.quantile(long_sides / short_sides, 0.9),
+            small_object=np.quantile(np.sqrt(sizes.prod(axis=1)), 0.25),
+            lengths=sizes.max(axis=1),
+            most_objects=int(np.bincount(dataset.image_index[usable]).max()),
+            coarse_iou=contour_iou(coarse, radii).mean(),
+        )
+
+
+def plan(cfg: CfgNode, statistics: Statistics, start: Manifest | None) -> Config:
+    """A new config in which every key stands. It changes no key that stood in `cfg`, and reads no file."""
+    cfg = Config.thawed(cfg)
+    cfg.follow(start)
+    cfg.set_class_count(len(statistics.class_names), "the training data")
+    if cfg.INPUT.FROM_DATA:
+        short, test_size = _short_sides(cfg, statistics)
+        cfg.fill({"INPUT.MIN_SIZE_TEST": test_size, **_training_keys(cfg, statistics, short)})
+        # The ray grid has no weights of its own, so it suits the new data, and not the old model.
+        cfg.fill({key: value for key, value in cfg.origins.displaced.items() if key in COARSE_GRID})
+        lengths = short * statistics.lengths
+        if np.quantile(lengths, 0.75) <= COARSE_GRID_REACH and statistics.coarse_iou >= COARSE_GRID_IOU:
+            cfg.fill(COARSE_GRID)
+        wants_stride_16 = not start and np.quantile(lengths, 0.99) <= STRIDE_16_REACH
+        if not cfg.is_open("MODEL.TIMM.MAX_STRIDE"):
+            wants_stride_16 = cfg.MODEL.TIMM.MAX_STRIDE == 16
+        if wants_stride_16 and _may_lose_a_level(cfg):
+            cfg.fill(without_coarsest_level(flattened(cfg)))
+    cfg.put({"INPUT.FROM_DATA": False})
+    cfg.origins.standing.update(flattened(cfg))
+    return cfg
+
+
+def _rounded(size: float) -> int:
+    return 32 * max(round(size / 32), 1)
+
+
+def _short_sides(cfg: Config, statistics: Statistics) -> tuple[int, int]:
+    """The short side that training centres on, and the one for prediction."""
+    native = statistics.native_size
+    if not cfg.is_open("INPUT.MIN_SIZE_TEST"):
+        return cfg.INPUT.MIN_SIZE_TEST or native, cfg.INPUT.MIN_SIZE_TEST
+    wanted = SMALL_OBJECT_PIXELS / statistics.small_object
+    allowed = np.clip(wanted, min(native, USUAL_SHORT_SIDE), MAX_ENLARGEMENT * native).clip(*SHORT_SIDES)
+    short = _rounded(cfg.INPUT.SIZE_FACTOR * allowed)
+    return short, _rounded(cfg.INPUT.TEST_SIZE_FACTOR * short)
+
+
+def _training_keys(cfg: Config, statistics: Statistics, short: int) -> Settings:
+    long = _rounded(short * max(statistics.aspect, 1.5))
+    # Room for nearly all objects, with some of their surroundings.
+    window = np.clip(1.5 * short * np.quantile(statistics.lengths, 0.95), *WINDOW_SIDES)
+    return {
+        "INPUT.MAX_SIZE_TEST": long,
+        "INPUT.MIN_SIZE_TRAIN": (round(short / SCALE_JITTER), round(short * SCALE_JITTER)),
+        "INPUT.MAX_SIZE_TRAIN": round(long * SCALE_JITTER),
+        "INPUT.WINDOW": _rounded(min(window, MAX_WINDOW_SHARE * short)),
+        "INPUT.RANDOM_FLIP": "none" if any(map(is_sided, statistics.class_names)) else "horizontal",
+        "SOLVER.WARMUP_ITERS": max(min(cfg.SOLVER.WARMUP_ITERS, cfg.SOLVER.MAX_ITER // 10), 1),
+        "TEST.DETECTIONS_PER_IMAGE": max(100, math.ceil(1.5 * statistics.most_objects)),
+    }
+
+
+def is_sided(class_name: str) -> bool:
+    """Whether a mirror image would belong to another class."""
+    return any(word.lower() in ("left", "right") for word in WORD.findall(class_name))
+
+
+def _may_lose_a_level(cfg: Config) -> bool:
+    model = cfg.MODEL
+    parts = (model.YOLO.HEAD, model.BACKBONE.NAME, model.BACKBONE.BOTTOM_UP, model.YOLO.IN_FEATURES[-1])
+    return parts == ("PointHead", "YoloNeck", "TimmBackbone", "p5") and all(map(cfg.is_open, LEVEL_KEYS))
