@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import yaml  # type: ignore[import-untyped]
+import yaml
 from detectron2.config import CfgNode, get_cfg
 
 from eigencontour_d2.config import add_eigencontour_config

@@ -4,13 +4,16 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from importlib import import_module
+from threading import Lock
 from typing import Any, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+_opencv_lock = Lock()
+_opencv_counts: list[int] = []
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -51,21 +54,30 @@ def one_blas_thread() -> AbstractContextManager:
     return _blas_libraries().limit(limits=1)
 
 
+@contextmanager
+def one_opencv_thread() -> Iterator[None]:
+    """OpenCV's idle threads spin on the cores that a network needs next, which can halve its speed."""
+    import cv2
+
+    with _opencv_lock:  # the count is the process's, so only the last thread to leave restores it
+        _opencv_counts.append(cv2.getNumThreads())
+        cv2.setNumThreads(1)
+    try:
+        yield
+    finally:
+        with _opencv_lock:
+            cv2.setNumThreads(_opencv_counts.pop())
+
+
 def across_cores(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`thread_map`, with BLAS and OpenCV held to one thread: theirs would only compete with ours."""
-    import cv2
 
     def limited(item: Item) -> Result:
         with one_blas_thread():  # MKL's limit holds for one thread, and OpenBLAS's for the process
             return function(item)
 
-    opencv_threads = cv2.getNumThreads()
-    cv2.setNumThreads(1)
-    try:
-        with one_blas_thread():
-            yield from thread_map(limited, items)
-    finally:
-        cv2.setNumThreads(opencv_threads)
+    with one_blas_thread(), one_opencv_thread():
+        yield from thread_map(limited, items)
 
 
 def map_chunks(function: Callable[[slice], Result], count: int, size: int = 2048) -> Iterator[Result]:

@@ -13,10 +13,15 @@ from packaging.utils import canonicalize_name
 
 ROOT = Path(__file__).parents[1]
 TORCH_FREE = ("shapes", "metrics", "grouping", "io", "inference", "viz", "study", "cli")
-# Makes the packages that a plain install would lack fail to import.
+# Runs a command as if the packages that its first argument lists were not installed.
 WITHOUT = """
 import sys
-sys.modules.update(dict.fromkeys(sys.argv.pop(1).split()))
+absent = sys.argv.pop(1).split()
+class Absent:
+    def find_spec(name, *_):
+        if name in absent:
+            raise ModuleNotFoundError(name=name)
+sys.meta_path.insert(0, Absent)
 from eigencontour_d2.cli import main
 sys.exit(main())
 """
@@ -56,21 +61,22 @@ def test_autoload_allows_any_order_of_imports(first):
     )
 
 
-def test_a_missing_detectron2_is_explained(tmp_path):
-    script = """
-import sys
-class Absent:
-    def find_spec(name, *_):
-        if name == "detectron2":
-            raise ModuleNotFoundError(name=name)
-sys.meta_path.insert(0, Absent)
-from eigencontour_d2.cli import main
-sys.exit(main())
-"""
-    done = subprocess.run(
-        [sys.executable, "-c", script, "train", "a.json", "-o", tmp_path], capture_output=True, text=True
-    )
-    assert done.returncode == 2 and "conda-forge detectron2" in done.stderr and "Traceback" not in done.stderr
+@pytest.mark.parametrize(
+    ("absent", "words", "advice"),
+    [
+        ("detectron2", "train a.json -o run", "conda-forge detectron2"),
+        ("detectron2 torch yaml", "train a.json -o run", "conda-forge detectron2"),
+        ("detectron2 torch yaml", "export run -o a.onnx", "conda-forge detectron2"),
+        ("detectron2 torch yaml", "predict run . -o found", "conda-forge detectron2"),
+        ("detectron2 torch yaml", "demo", "conda-forge detectron2"),
+        ("onnxruntime", "predict a.onnx . -o found", "pip install onnxruntime"),
+    ],
+)
+def test_a_missing_package_is_explained(scenes, tmp_path, absent, words, advice):
+    shutil.copy(scenes / "images/val_0001.jpg", tmp_path)
+    command = [sys.executable, "-c", WITHOUT, absent, *words.split()]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 2 and advice in done.stderr and "Traceback" not in done.stderr
 
 
 def test_make_says_what_to_install():

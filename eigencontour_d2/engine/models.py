@@ -38,6 +38,8 @@ def new_model(cfg: CfgNode, settings: Settings) -> nn.Module:
     cfg.put({"MODEL.CONTOURS.BITMAPS": builds(cfg, PanopticFPN), "DATASETS.TEST": (), **settings})
     if cfg.MODEL.DEVICE.startswith("cuda") and not torch.cuda.is_available():
         raise InputError("MODEL.DEVICE is cuda, but there is no GPU; set MODEL.DEVICE cpu")
+    # glibc keeps freed blocks up to the largest that it has seen, and feature maps then cause no page faults.
+    torch.empty(2**25 - 2**16, dtype=torch.uint8)
     model = build_model(cfg)
     if not parts_of(model, ClassList):
         model.classes = ClassList(cfg.MODEL.ROI_HEADS.NUM_CLASSES).to(cfg.MODEL.DEVICE)

@@ -13,6 +13,7 @@ from PIL import Image
 from eigencontour_d2.io.fields import Id, coco_box
 from eigencontour_d2.io.images import ImageLike, as_rgb
 from eigencontour_d2.manifest import USUAL_THRESHOLD
+from eigencontour_d2.parallel import one_opencv_thread
 from eigencontour_d2.shapes.outlines import Outlines
 from eigencontour_d2.shapes.rle import Rle
 from eigencontour_d2.viz.overlays import draw_overlay
@@ -93,6 +94,7 @@ class Predictions:
         distinct = cv2.dnn.NMSBoxes(list(map(coco_box, sure.boxes)), sure.scores.tolist(), 0, SAME_OBJECT_IOU)
         return sure[np.array(distinct, np.int64)]
 
+    @one_opencv_thread()
     def plot(self, image: ImageLike | None = None) -> Image.Image:
         """The objects, drawn on their image or on `image`, which may be that image at any scale."""
         pixels, objects = as_rgb(self.image if image is None else image), self.objects()

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
+from eigencontour_d2.parallel import one_opencv_thread
 from eigencontour_d2.shapes.code import Array
 
 
@@ -21,6 +22,7 @@ def network_size(size: Array, sizes: Sequence[int]) -> Array:
     return ((size * network_scale(size, *sizes) + 0.5) // 1).clip(min=1)
 
 
+@one_opencv_thread()
 def network_input(image: np.ndarray, sizes: Sequence[int]) -> np.ndarray:
     height, width = map(int, network_size(np.array(image.shape[:2]), sizes))
     # Halving first keeps bilinear sampling from skipping pixels, and is far quicker than an area resize.

@@ -12,6 +12,7 @@ from PIL import Image, ImageOps
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike, replacing
 from eigencontour_d2.limits import MAX_IMAGE_PIXELS
+from eigencontour_d2.parallel import one_opencv_thread
 
 IMAGE_SUFFIXES = frozenset(
     [".jpg", ".jpeg", ".jfif", ".png", ".tif", ".tiff", ".bmp", ".webp", ".gif", ".pgm", ".ppm", ".jp2"]
@@ -21,6 +22,7 @@ WIDENING_STEPS = (1 / 255, 257, 256, 64, 16, 4, 1)
 ImageLike = PathLike | Image.Image | np.ndarray
 
 
+@one_opencv_thread()
 def read_image(path: PathLike) -> np.ndarray:
     """The picture as a viewer shows it (EXIF rotation applied): height x width x RGB, `uint8`.
 
@@ -43,6 +45,7 @@ def read_image(path: PathLike) -> np.ndarray:
     return cv2.cvtColor(to_8_bits(image), cv2.COLOR_GRAY2RGB if image.ndim == 2 else cv2.COLOR_BGR2RGB)
 
 
+@one_opencv_thread()
 def as_rgb(image: ImageLike | None) -> np.ndarray:
     """What `read_image` gives, from a path, a PIL image, or a grey, RGB or RGBA array of any depth."""
     if isinstance(image, str | os.PathLike):

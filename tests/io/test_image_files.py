@@ -7,7 +7,7 @@ from PIL import Image
 from eigencontour_d2 import read_coco
 from eigencontour_d2.io.image_files import locate_images
 from eigencontour_d2.io.images import write_image
-from eigencontour_d2.io.splitting import split_files
+from eigencontour_d2.io.splitting import is_split_of, split_paths, write_split
 
 
 @pytest.fixture
@@ -69,7 +69,9 @@ def test_labels_that_ignore_the_exif_rotation_are_refused(tmp_path, located):
 
 
 def test_a_split_loses_and_shares_nothing(scenes, tmp_path):
-    train, val = map(read_coco, split_files(scenes / "train.json", None, 0.25, tmp_path)[:2])
+    write_split(scenes / "train.json", scenes, 0.25, tmp_path)
+    train, val = map(read_coco, split_paths(tmp_path))
+    assert [is_split_of(scenes / "train.json", each, tmp_path) for each in (None, 0.25, 0.5)] == [1, 1, 0]
     whole = read_coco(scenes / "train.json")
     assert (len(train.images), len(val.images)) == (45, 15)
     assert sorted(image.id for image in train.images + val.images) == [image.id for image in whole.images]

@@ -72,6 +72,11 @@ def test_a_shortened_backbone_gives_the_same_maps_and_uses_every_weight(name):
     assert all(weight.grad is not None for weight in short.parameters())
 
 
+def test_a_family_with_stages_but_no_blocks_can_be_shortened():
+    backbone = TimmBackbone(name="mobilevit_xxs", pretrained=False, max_stride=16, **IMAGENET)
+    assert list(backbone(torch.randn(2, 3, 64, 64))) == ["res2", "res3", "res4"]
+
+
 def test_frozen_norms_keep_their_statistics_under_mixed_precision():
     backbone = TimmBackbone(name="mobilenetv3_large_100", pretrained=False, freeze_norms=True, **IMAGENET)
     with torch.autocast("cpu"):
@@ -104,7 +109,7 @@ def test_timm_weights_see_the_same_pixels_under_detectron2s_conventions():
     [
         ("resnet81", "no model 'resnet81'"),
         ("resnet18.a1_in1", r"no weights called.*resnet18\.a1_in1k"),
-        ("crossvit_tiny_240", "crossvit"),
+        ("crossvit_tiny_240", "does not offer feature maps"),
     ],
 )
 def test_a_timm_model_that_cannot_serve_is_named(name, message):

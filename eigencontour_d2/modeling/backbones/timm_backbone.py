@@ -46,8 +46,9 @@ def _feature_network(name: str, pretrained: bool, **settings: Any) -> Any:
         except TypeError:
             continue
         except Exception as error:  # the hub client's errors share no narrower base
+            if "features_only" in (reason := str(error).partition("\n")[0]):
+                break
             advice = " Without a network, set MODEL.TIMM.PRETRAINED False, or give MODEL.WEIGHTS."
-            reason = str(error).partition("\n")[0]
             raise InputError(f"cannot load timm's {name}: {reason}{advice * pretrained}") from None
         finally:
             logger.removeFilter(_is_news)
@@ -60,7 +61,7 @@ def _network_up_to(name: str, pretrained: bool, max_stride: int) -> Any:
     if len(wanted) in (0, len(reductions)):
         return _feature_network(name, pretrained)
     network = _feature_network(name, pretrained, out_indices=wanted)
-    if last_stage := network.feature_info.info[wanted[-1]].get("stage"):
+    if hasattr(network, "blocks") and (last_stage := network.feature_info.info[wanted[-1]].get("stage")):
         del network.blocks[last_stage:]  # the MobileNet and EfficientNet families would still run them
     return network
 
