@@ -45,7 +45,7 @@ def train(
     *,
     images: PathLike | None = None,
     output: PathLike = "run",
-    config: PathLike | None = None,
+    config: PathLike | dict[str, Any] | None = None,
     minutes: float | None = None,
     val_fraction: float | None = None,
     weights: PathLike | None = None,
@@ -60,7 +60,7 @@ def train(
         val: a COCO file to score on. Without it, some images of `data` are held out.
         images: the folder of images. By default they are looked for below each file's folder.
         output: the run folder. It must not hold a checkpoint, unless the run is resumed.
-        config: a shipped name, such as "default", "fast" or "eigen_rcnn", or a .yaml file.
+        config: a shipped name, such as "default", "fast" or "eigen_rcnn", a .yaml file, or a config.
         minutes: the time to fit the whole schedule into. Without it, the config's steps are taken.
         val_fraction: the share of the images to hold out: by default a tenth, and 0 for none.
         weights: a checkpoint or a run folder to start from.
@@ -163,6 +163,8 @@ def predict(
     paths = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
     if (folder / "last_checkpoint").exists():
         raise InputError(f"{folder} is a run folder, with results of its own; choose another output folder")
+    if unknown := set(extras) - {"overlays", "polygons", "csv"}:
+        raise InputError(f"there is no output {unknown.pop()!r}; choose from overlays, polygons and csv")
     for name in ("images.json", "results.json"):
         refuse_overwriting(folder / name, *paths)
     source = open_source(paths, images, skip=folder / "overlays")

@@ -1,6 +1,7 @@
 """The shipped configs, by name."""
 
 import io
+import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -52,14 +53,14 @@ def config_file(name: PathLike) -> Path:
 
 
 def get_config(
-    name: PathLike | None = "default", overrides: Mapping[str, Any] | Sequence[Any] = ()
+    name: PathLike | CfgNode | None = "default", overrides: Mapping[str, Any] | Sequence[Any] = ()
 ) -> Config:
     """A config for detectron2 or for this plugin. No config file can run code.
 
     It also registers the COCO files below DETECTRON2_DATASETS, each under its path.
 
     Args:
-        name: a shipped name or a .yaml file. With None, every key has its default.
+        name: a shipped name, a .yaml file, or a config to copy. With None, every key has its default.
         overrides: config values by key, or as a list of keys and values in turn.
 
     >>> cfg = get_config("demo", {"INPUT.WINDOW": 96})
@@ -67,10 +68,10 @@ def get_config(
     >>> cfg.INPUT.WINDOW, cfg.MODEL.ROI_HEADS.NUM_CLASSES
     (96, 5)
     """
-    cfg = get_cfg()
+    cfg = Config.thawed(name) if isinstance(name, CfgNode) else get_cfg()
     add_eigencontour_config(cfg)
     register_builtin_datasets()
-    if name is not None:
+    if isinstance(name, str | os.PathLike):
         path = config_file(name)
         try:
             cfg.merge_from_other_cfg(_ConfigReader.load_yaml_with_base(str(path), allow_unsafe=False))

@@ -117,12 +117,15 @@ def test_typed_data_keys_stand_or_conflict(scenes, tmp_path):
     for options, message in (
         ({"minutes": 1, "overrides": {"SOLVER.MINUTES": 2}}, "SOLVER.MINUTES is given twice"),
         ({"val": val, "val_fraction": 0.2}, "no validation file"),
+        ({"config": eigencontour_d2.get_config(QUICK, {"MODEL.DEVICE": "gpu"})}, "no device 'gpu'"),
         ({"minutes": -1}, "must be positive"),
         ({"config": "Grouping/default"}, "classifier"),
         ({"overrides": {"MODEL.META_ARCHITECTURE": "Nobody"}}, "no model is registered as 'Nobody'"),
     ):
         with pytest.raises(InputError, match=message):
             train(data, output=tmp_path / "c", **{"config": QUICK, **options})
+    with pytest.raises(InputError, match="no output 'overlay'"):
+        eigencontour_d2.predict(tmp_path / "a", val, tmp_path / "found", extras=["overlay"])
     with pytest.raises(InputError, match="no training data"):
         train(output=tmp_path / "d")
 

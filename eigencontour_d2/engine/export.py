@@ -40,7 +40,7 @@ class WholePipeline(nn.Module):
         image = image.flip(2) if self.manifest.image_format == "BGR" else image
         pixels = F.interpolate(image.permute(2, 0, 1)[None].float(), sides, mode="bilinear")
         limits = small.flip(0)[None]
-        guesses, scores = model.detect(model.preprocess([pixels.squeeze(0)]).tensor, limits)
+        guesses, scores = model.detect(model.preprocess([pixels[0]]).tensor, limits)
 
         # ONNX Runtime's convolutions refuse an empty batch, so a detection of score 0 rides along.
         boxes, outputs = (F.pad(rows, (0, 0, 0, 1)) for rows in (guesses.boxes, guesses.outputs))

@@ -36,8 +36,10 @@ def new_model(cfg: CfgNode, settings: Settings) -> nn.Module:
     cfg = Config.thawed(cfg)
     # The plugin's evaluator matches classes by name, so the model need not check their order.
     cfg.put({"MODEL.CONTOURS.BITMAPS": builds(cfg, PanopticFPN), "DATASETS.TEST": (), **settings})
-    if cfg.MODEL.DEVICE.startswith("cuda") and not torch.cuda.is_available():
-        raise InputError("MODEL.DEVICE is cuda, but there is no GPU; set MODEL.DEVICE cpu")
+    try:
+        torch.empty(0, device=cfg.MODEL.DEVICE)
+    except (RuntimeError, AssertionError):
+        raise InputError(f"there is no device {cfg.MODEL.DEVICE!r} here; set MODEL.DEVICE cpu") from None
     # glibc keeps freed blocks up to the largest that it has seen, and feature maps then cause no page faults.
     torch.empty(2**25 - 2**16, dtype=torch.uint8)
     model = build_model(cfg)

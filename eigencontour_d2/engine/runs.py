@@ -61,7 +61,7 @@ def new_run(cfg: CfgNode) -> Run:
     if cfg.INPUT.FROM_DATA and cfg.MODEL.DEVICE == "cpu" and core_count() <= FEW_CORES:
         cfg.fill({"DATALOADER.NUM_WORKERS": 0})
     cfg = plan(cfg, statistics, start.manifest(cfg) if start and start.categories else None)
-    logger.info("images are scaled to a short side of %d for prediction", cfg.INPUT.MIN_SIZE_TEST)
+    logger.info("the model predicts at a short side of %d pixels", cfg.INPUT.MIN_SIZE_TEST)
     return _run(cfg, statistics.native_size, start, request)
 
 

@@ -18,12 +18,12 @@ from eigencontour_d2.shapes.outlines import Outlines
 
 class OnnxPredictor(Predictor):
     def __init__(self, path: PathLike, min_score: float) -> None:
-        self._content = Path(path).read_bytes()  # as bytes, the model cannot refer to other files
         try:
+            self._content = Path(path).read_bytes()  # as bytes, the model cannot refer to other files
             self.session = self._session(core_count())
             text = self.session.get_modelmeta().custom_metadata_map[METADATA_KEY]
         except Exception:  # ONNX Runtime's errors share no narrower base
-            raise InputError(f"{path} is damaged, or is not from `eigencontour export`") from None
+            raise InputError(f"{path} is missing, damaged, or not from `eigencontour export`") from None
         super().__init__(Manifest.from_json(text, path), min_score)
         if min_score < (lowest := self.manifest.min_score):
             raise InputError(f"{path} keeps scores from {lowest}; export it with a lower --min-score")

@@ -7,15 +7,8 @@ import numpy as np
 
 from eigencontour_d2.io.dataset import CocoDataset
 from eigencontour_d2.io.formats.results import Detections
-from eigencontour_d2.metrics.matching import (
-    BOUNDARY_F,
-    BOUNDARY_IOU,
-    HIT,
-    IGNORED,
-    MASK_IOU,
-    MISS,
-    match_groups,
-)
+from eigencontour_d2.metrics import matching
+from eigencontour_d2.metrics.matching import HIT, IGNORED, MISS, match_groups
 from eigencontour_d2.parallel import kernel, map_chunks, thread_map
 from eigencontour_d2.shapes.mask_batch import MaskBatch
 
@@ -25,9 +18,8 @@ BOX_IOU = -1
 F_THRESHOLD = 0.3
 IOU_THRESHOLDS = np.linspace(0.5, 0.95, 10)
 RECALL_LEVELS = np.linspace(0, 1, 101)
-AREA_RANGES = np.array(
-    [[0, np.inf], [0, 32**2], [32**2, 96**2], [96**2, np.inf]]
-)  # all, small, medium, large
+# All, small, medium and large.
+AREA_RANGES = np.array([[0, np.inf], [0, 32**2], [32**2, 96**2], [96**2, np.inf]])
 
 
 class Trial(NamedTuple):
@@ -54,9 +46,9 @@ def _coco_metrics(similarity: int, suffix: str) -> dict[str, list[Trial]]:
 # Each metric is the mean AP of its trials.
 BOX_METRICS = _coco_metrics(BOX_IOU, "_box")
 MASK_METRICS = {
-    **_coco_metrics(MASK_IOU, ""),
-    "AP_F": _trials(BOUNDARY_F, [F_THRESHOLD]),
-    "AP_boundary": _trials(BOUNDARY_IOU, IOU_THRESHOLDS),
+    **_coco_metrics(matching.MASK_IOU, ""),
+    "AP_F": _trials(matching.BOUNDARY_F, [F_THRESHOLD]),
+    "AP_boundary": _trials(matching.BOUNDARY_IOU, IOU_THRESHOLDS),
 }
 
 
@@ -100,10 +92,8 @@ def _average_precisions(
     groups = np.hstack([np.searchsorted(each, shared[:, None] + (0, 1)) for each in (keys, true_keys)])
 
     if (most := np.unique(true_keys, return_counts=True)[1].max(initial=0)) > max_dets:
-        advice = "raise --max-dets or TEST.MAX_DETS"
-        logger.warning(
-            "an image has %d objects of a class, but %d detections count; %s", most, max_dets, advice
-        )
+        fact = "an image has %d objects of a class, but %d detections count"
+        logger.warning(f"{fact}; raise --max-dets or TEST.MAX_DETS", most, max_dets)
 
     true_masks = MaskBatch.from_rles([dataset.rle(index) for index in objects.tolist()])
     masks = detections.masks or MaskBatch.from_rles([])
@@ -134,9 +124,8 @@ def _average_precisions(
         ranking = start + np.argsort(-scores[start:end], kind="stable")
         return _interpolated_precisions(outcomes, ranking, (~ignored[:, first:last]).sum(axis=1)[columns[2]])
 
-    return np.array(list(thread_map(class_precisions, range(len(dataset.categories))))).reshape(
-        -1, len(trials)
-    )
+    by_class = list(thread_map(class_precisions, range(len(dataset.categories))))
+    return np.reshape(by_class, (-1, len(trials)))
 
 
 @kernel

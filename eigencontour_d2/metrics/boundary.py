@@ -116,9 +116,8 @@ def boundary_f(
 def _boundary_points(text: np.ndarray, row: np.ndarray) -> np.ndarray:
     plane, (top, left) = mask_plane(text, row, 1)
     words = np.ascontiguousarray(boundary_plane(plane, (top, left), row[2]).T, "<u8")
-    return np.argwhere(np.unpackbits(words.view(np.uint8), axis=1, bitorder="little")) + np.array(
-        [left, 64 * top]
-    )
+    pixels = np.unpackbits(words.view(np.uint8), axis=1, bitorder="little")
+    return np.argwhere(pixels) + np.array([left, 64 * top])
 
 
 def _one_to_one_f(points: Sequence[np.ndarray], radius: int) -> float:

@@ -144,12 +144,8 @@ def _centre_gains(radii: np.ndarray, slopes: np.ndarray, directions: np.ndarray)
     gains = np.zeros((2, shapes), np.float32)
     per_angle = np.float32(rays / (4 * np.pi))
     for ray in range(rays):
-        dx, dy, before, after = (
-            directions[0, ray],
-            directions[1, ray],
-            radii[ray - 1],
-            radii[(ray + 1) % rays],
-        )
+        dx, dy = directions[0, ray], directions[1, ray]
+        before, after = radii[ray - 1], radii[(ray + 1) % rays]
         for shape in range(shapes):
             # Where the contour is not square to a ray, moving across the ray also moves its end.
             rise = (max(after[shape], ZERO) - max(before[shape], ZERO)) * per_angle

@@ -86,12 +86,9 @@ def fit_code(
 
     def fit_class(members: np.ndarray) -> np.ndarray:
         shapes = outlines.take(members)
-        gram = (
-            refitted_gram(shapes, rows, CLASS_REFIT_ROUNDS)
-            if rule.searched
-            else gram_matrix(shapes, rule, rays)
-        )
-        return eigencontours(gram, dim).astype(np.float32)
+        if rule.searched:
+            return eigencontours(refitted_gram(shapes, rows, CLASS_REFIT_ROUNDS), dim)
+        return eigencontours(gram_matrix(shapes, rule, rays), dim)
 
     groups: dict[str, list[int]] = defaultdict(list)
     for index, name in enumerate(() if classes is None else classes):

@@ -14,15 +14,9 @@ import numpy as np
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.limits import MAX_COORDINATE, MAX_OUTLINE_LENGTH, MAX_VERTICES
 from eigencontour_d2.parallel import kernel
+from eigencontour_d2.shapes import rle as coco_rle
 from eigencontour_d2.shapes.clipping import clip_rings
-from eigencontour_d2.shapes.rle import (
-    Rle,
-    bitmap_to_rle,
-    checked_runs,
-    checked_size,
-    parts_to_rle,
-    rings_to_rles,
-)
+from eigencontour_d2.shapes.rle import Rle, checked_runs, checked_size
 from eigencontour_d2.shapes.tracing import trace_runs
 
 
@@ -125,7 +119,7 @@ class Outlines:
     @classmethod
     def from_bitmaps(cls, bitmaps: Iterable[np.ndarray]) -> Outlines:
         """From (height, width) masks, in which anything but 0 is inside."""
-        return cls.from_segmentations(map(bitmap_to_rle, bitmaps))
+        return cls.from_segmentations(map(coco_rle.bitmap_to_rle, bitmaps))
 
     @classmethod
     def from_polygons(cls, polygons: np.ndarray) -> Outlines:
@@ -217,9 +211,9 @@ class Outlines:
         return [part.reshape(-1) for part in parts]
 
     def rle(self, index: int, height: int, width: int) -> Rle:
-        return parts_to_rle(self.polygons(index), height, width)
+        return coco_rle.parts_to_rle(self.polygons(index), height, width)
 
     def rles(self, height: int, width: int) -> list[Rle]:
         if (np.diff(self.shape_offsets) == 1).all():  # then one call makes them all
-            return rings_to_rles(self.rings(), height, width)
+            return coco_rle.rings_to_rles(self.rings(), height, width)
         return [self.rle(index, height, width) for index in range(len(self))]

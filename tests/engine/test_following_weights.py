@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import onnx
 import pytest
 import torch
 import yaml
@@ -99,7 +100,8 @@ def test_a_stock_trainer_fine_tunes_on_the_datas_own_classes(trained_run, scenes
 def test_the_respelled_graph_of_fast_gives_torchs_outlines(quick_config, scenes, tmp_path):
     jobs.train(quick_config("fast", *SHORT, "SOLVER.MAX_ITER", 30))
     export(tmp_path / "run", tmp_path / "fast.onnx", min_score=0)
-    assert b"GlobalAveragePool" in (tmp_path / "fast.onnx").read_bytes()
+    operators = {node.op_type for node in onnx.load(tmp_path / "fast.onnx").graph.node}
+    assert "GlobalAveragePool" in operators and "If" not in operators  # an If hides shapes from the optimizer
     image = read_image(scenes / "images/val_0001.jpg")
     ours, exported = (load_predictor(tmp_path / name, min_score=0)(image) for name in ("run", "fast.onnx"))
     assert exported.scores[:5] == pytest.approx(ours.scores[:5], abs=1e-4)

@@ -100,9 +100,8 @@ class TimmBackbone(Backbone):
         self.bgr, self.freeze_norms = bgr, freeze_norms
         mean, std = torch.tensor([list(pixel_mean), list(pixel_std)]).float()
         mean, std = (mean.flip(0), std.flip(0)) if bgr else (mean, std)
-        own_mean, own_std = 255.0 * torch.tensor(
-            [self.network.pretrained_cfg[key] for key in ("mean", "std")]
-        )
+        own = self.network.pretrained_cfg
+        own_mean, own_std = 255.0 * torch.tensor([own["mean"], own["std"]])
         self.register_buffer("scale", (std / own_std).view(-1, 1, 1), persistent=False)
         self.register_buffer("shift", ((mean - own_mean) / own_std).view(-1, 1, 1), persistent=False)
         self.converts = bgr or not (torch.allclose(mean, own_mean) and torch.allclose(std, own_std))
