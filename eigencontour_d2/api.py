@@ -90,13 +90,13 @@ def train(
 def demo(output: PathLike | None, config: PathLike, minutes: float, scenes: int) -> Predictor:
     """Generate scenes and train on them, below `output` or in a new folder of `output/`."""
     from eigencontour_d2.engine.runs import refuse_used_folder
-    from eigencontour_d2.io.scenes import write_scenes
+    from eigencontour_d2.io.scenes import ALL_SHAPES, write_scenes
 
     unused = (path for number in count(1) if not (path := Path(f"output/demo-{number}")).exists())
     folder = Path(output or next(unused))
     refuse_used_folder(folder / "run")
-    data = write_scenes(folder / "data", "train", scenes, seed=0)
-    val = write_scenes(folder / "data", "val", max(scenes // 10, 1), seed=1)
+    data = write_scenes(folder / "data", "train", scenes, seed=0, shapes=ALL_SHAPES)
+    val = write_scenes(folder / "data", "val", max(scenes // 10, 1), seed=1, shapes=ALL_SHAPES)
     return train(data, val, output=folder / "run", config=config, minutes=minutes, seed=0)
 
 

@@ -47,6 +47,7 @@ def add_eigencontour_config(cfg: Any) -> None:
     contours.DIM = 0  # the paper's M; 0 chooses it from the training shapes
     contours.RAYS = 360  # the paper's N
     contours.PER_CATEGORY = False  # a basis for each class, as in the paper's Table 5
+    contours.MAP_SIDE = 0  # above 0, outlines are traced from a map of this many cells a side; 0 gives stars
     contours.BITMAPS = True  # whether `pred_masks` is made; contours need no bitmap
 
     # Looks along rays from the regressed centre, and corrects the regressed contour.

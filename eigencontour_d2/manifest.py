@@ -99,7 +99,7 @@ def migrated(settings: Settings, categories: list[Category], weight_names: Colle
     def has(prefix: str) -> bool:
         return any(name.startswith(prefix) for name in weight_names)
 
-    settings = dict(settings)
+    settings = {"MODEL.CONTOURS.MAP_SIDE": 0} | settings  # version 1 had only star contours
     if has("head.shape_towers."):
         settings["MODEL.YOLO.ONE_TOWER"] = not has("head.class_towers.")
     lacks_p5 = has("backbone.blocks.p4.") and not has("backbone.blocks.p5.")

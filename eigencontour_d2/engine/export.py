@@ -19,10 +19,11 @@ from eigencontour_d2.inference.predictor import Predictor
 from eigencontour_d2.inference.preprocessing import network_size
 from eigencontour_d2.manifest import METADATA_KEY, Manifest
 from eigencontour_d2.modeling.detector import EigenContourDetector
-from eigencontour_d2.modeling.instances import in_image
+from eigencontour_d2.modeling.instances import in_image, in_pixels
 
 OPSET = 18  # the first whose Resize can antialias
 OUTPUTS = ["boxes", "scores", "classes", "polygons", "coefficients"]
+MAP_OUTPUTS = ["maps", "map_frames"]
 
 
 class WholePipeline(nn.Module):
@@ -43,13 +44,19 @@ class WholePipeline(nn.Module):
         guesses, scores = model.detect(model.preprocess([pixels[0]]).tensor, limits)
 
         # ONNX Runtime's convolutions refuse an empty batch, so a detection of score 0 rides along.
-        boxes, outputs = (F.pad(rows, (0, 0, 0, 1)) for rows in (guesses.boxes, guesses.outputs))
+        boxes, outputs, seeds = (
+            F.pad(rows, (0, 0, 0, 1)) for rows in (guesses.boxes, guesses.outputs, guesses.seeds)
+        )
         classes, scores = (F.pad(values, (0, 1)) for values in (guesses.classes, scores))
-        found = model.decoder(guesses._replace(boxes=boxes, classes=classes, outputs=outputs), limits)
+        found = model.decoder(
+            guesses._replace(boxes=boxes, classes=classes, outputs=outputs, seeds=seeds), limits
+        )
         kept, scores = model.decoder.select(found, scores, classes)
         boxes = found.boxes * (size / small).flip(0).repeat(2)
-        polygons = in_image(found.points, boxes, size.flip(0))
-        return tuple(values[kept] for values in (boxes, scores, classes, polygons, found.coefficients))
+        results = [boxes, scores, classes, in_image(found.points, boxes, size.flip(0)), found.coefficients]
+        if found.maps is not None:
+            results += [found.maps, in_pixels(found.map_frames, boxes)]
+        return tuple(values[kept] for values in results)
 
 
 def export_onnx(predictor: Predictor, path: Path, source: PathLike) -> None:
@@ -57,8 +64,9 @@ def export_onnx(predictor: Predictor, path: Path, source: PathLike) -> None:
         raise InputError(f"{source} cannot be exported: only runs of one-stage configs, such as `fast`, can")
     manifest = replace(predictor.manifest, min_score=model.decoder.min_score)
     example = torch.zeros(200, 300, 3, dtype=torch.uint8)
-    axes = {"image": {0: "height", 1: "width"}} | {name: {0: "objects"} for name in OUTPUTS}
-    names: dict[str, Any] = {"input_names": ["image"], "output_names": OUTPUTS, "dynamic_axes": axes}
+    outputs = OUTPUTS + MAP_OUTPUTS * model.decoder.makes_maps
+    axes = {"image": {0: "height", 1: "width"}} | {name: {0: "objects"} for name in outputs}
+    names: dict[str, Any] = {"input_names": ["image"], "output_names": outputs, "dynamic_axes": axes}
     traced: Any = io.BytesIO()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the tracer's, about sizes that do not depend on the image

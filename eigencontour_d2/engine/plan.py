@@ -10,9 +10,12 @@ from detectron2.config import CfgNode
 from eigencontour_d2.engine.settings import Config
 from eigencontour_d2.io.dataset import CocoDataset
 from eigencontour_d2.manifest import LEVEL_KEYS, Manifest, Settings, flattened, without_coarsest_level
+from eigencontour_d2.modeling.mask_head import EigenContourMaskHead
 from eigencontour_d2.shapes.code import contour_iou, rule_named
+from eigencontour_d2.shapes.needs import needs_of
 
 SMALL_OBJECT_PIXELS = 16  # what a small object should measure at the network's input
+THIN_OBJECT_PIXELS = 6  # and how thick a thin one should be there, if it is to be mapped
 USUAL_SHORT_SIDE = 320  # images are not shrunk below this, however large their objects
 SHORT_SIDES = (128, 2048)
 MAX_ENLARGEMENT = 1.5
@@ -25,6 +28,7 @@ COARSE_GRID_REACH = 48  # for three quarters of them; samples then lie at most a
 COARSE_RAYS = 24
 COARSE_GRID = {"MODEL.CONTOURS.RAY_STEP.RAYS": COARSE_RAYS, "MODEL.CONTOURS.RAY_STEP.SAMPLES": 8}
 COARSE_GRID_IOU = 0.93  # what its rays must keep of the outlines, so that thin or frilled ones get more
+MAPPED_BOX_NMS = 0.75  # an R-CNN's box head knows no shapes, so it leaves more to the maps' own NMS
 MAX_TRIAL_SHAPES = 2000
 WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
@@ -40,6 +44,8 @@ class Statistics:
     lengths: np.ndarray  # each box's longest side
     most_objects: int  # in one image
     coarse_iou: float  # what COARSE_RAYS rays keep of the outlines
+    map_side: int  # 0 where star contours serve
+    thickness: float  # the lower quartile
 
     @classmethod
     def of(cls, dataset: CocoDataset) -> "Statistics":
@@ -51,6 +57,7 @@ class Statistics:
         radii = rule_named("default").profiles(trial, 6 * COARSE_RAYS).radii
         rays = np.arange(6 * COARSE_RAYS)
         coarse = np.array([np.interp(rays, rays[::6], row[::6], period=len(rays)) for row in radii])
+        needs = needs_of(dataset.outlines[usable], dataset.class_index[usable])
         return cls(
             dataset.class_names,
             native_size=int(np.median(short_sides)),
@@ -59,6 +66,8 @@ class Statistics:
             lengths=sizes.max(axis=1),
             most_objects=int(np.bincount(dataset.image_index[usable]).max()),
             coarse_iou=contour_iou(coarse, radii).mean(),
+            map_side=needs.map_side,
+            thickness=np.quantile(needs.thickness / short_sides, 0.25),
         )
 
 
@@ -68,6 +77,8 @@ def plan(cfg: CfgNode, statistics: Statistics, start: Manifest | None) -> Config
     cfg.follow(start)
     cfg.set_class_count(len(statistics.class_names), "the training data")
     if cfg.INPUT.FROM_DATA:
+        if cfg.MODEL.CONTOURS.RAY_STEP.ENABLED:
+            cfg.fill({"MODEL.CONTOURS.MAP_SIDE": statistics.map_side})
         short, test_size = _short_sides(cfg, statistics)
         cfg.fill({"INPUT.MIN_SIZE_TEST": test_size, **_training_keys(cfg, statistics, short)})
         # The ray grid has no weights of its own, so it suits the new data, and not the old model.
@@ -75,6 +86,8 @@ def plan(cfg: CfgNode, statistics: Statistics, start: Manifest | None) -> Config
         lengths = short * statistics.lengths
         if np.quantile(lengths, 0.75) <= COARSE_GRID_REACH and statistics.coarse_iou >= COARSE_GRID_IOU:
             cfg.fill(COARSE_GRID)
+        if cfg.MODEL.CONTOURS.MAP_SIDE and EigenContourMaskHead.__name__ == cfg.MODEL.ROI_MASK_HEAD.NAME:
+            cfg.fill({"MODEL.ROI_HEADS.NMS_THRESH_TEST": MAPPED_BOX_NMS})
         wants_stride_16 = not start and np.quantile(lengths, 0.99) <= STRIDE_16_REACH
         if not cfg.is_open("MODEL.TIMM.MAX_STRIDE"):
             wants_stride_16 = cfg.MODEL.TIMM.MAX_STRIDE == 16
@@ -95,6 +108,8 @@ def _short_sides(cfg: Config, statistics: Statistics) -> tuple[int, int]:
     if not cfg.is_open("INPUT.MIN_SIZE_TEST"):
         return cfg.INPUT.MIN_SIZE_TEST or native, cfg.INPUT.MIN_SIZE_TEST
     wanted = SMALL_OBJECT_PIXELS / statistics.small_object
+    if cfg.MODEL.CONTOURS.MAP_SIDE:
+        wanted = max(wanted, THIN_OBJECT_PIXELS / statistics.thickness)
     allowed = np.clip(wanted, min(native, USUAL_SHORT_SIDE), MAX_ENLARGEMENT * native).clip(*SHORT_SIDES)
     short = _rounded(cfg.INPUT.SIZE_FACTOR * allowed)
     return short, _rounded(cfg.INPUT.TEST_SIZE_FACTOR * short)

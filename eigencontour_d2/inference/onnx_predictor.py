@@ -13,6 +13,7 @@ from eigencontour_d2.inference.predictor import Predictor, View
 from eigencontour_d2.io.images import ImageLike
 from eigencontour_d2.manifest import METADATA_KEY, Manifest
 from eigencontour_d2.parallel import core_count, thread_map
+from eigencontour_d2.shapes.maps import outlines_of_maps
 from eigencontour_d2.shapes.outlines import Outlines
 
 
@@ -43,10 +44,13 @@ class OnnxPredictor(Predictor):
 
     def _run(self, session: onnxruntime.InferenceSession, view: View) -> Predictions:
         # The graph can resize too, but OpenCV is quicker, and gives the pixels that torch sees.
-        boxes, scores, classes, polygons, coefficients = session.run(None, {"image": view.pixels})
+        boxes, scores, classes, polygons, coefficients, *maps = session.run(None, {"image": view.pixels})
         back = np.divide(view.size, view.pixels.shape[:2])[::-1].astype(np.float32)
         boxes *= np.tile(back, 2)
         polygons *= np.tile(back, (polygons.shape[1], 1))  # broadcasting over an axis of two is slow
         shapes = Outlines.from_polygons(polygons)
+        if maps:
+            cells, frames = maps
+            shapes = outlines_of_maps(cells, frames * np.tile(back, 2), *view.size)
         found = Predictions(*view.size, boxes, scores, classes, shapes, polygons, coefficients)
         return self._finished(found, view)

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import cv2
 import numpy as np
 from PIL import Image
 
+from eigencontour_d2.inference.duplicates import distinct
 from eigencontour_d2.io.fields import Id, coco_box
 from eigencontour_d2.io.images import ImageLike, as_rgb
 from eigencontour_d2.manifest import USUAL_THRESHOLD
@@ -19,7 +19,6 @@ from eigencontour_d2.shapes.rle import Rle
 from eigencontour_d2.viz.overlays import draw_overlay
 
 COLUMNS = ("boxes", "scores", "classes", "shapes", "polygons", "coefficients")  # an entry a detection
-SAME_OBJECT_IOU = 0.75  # of two boxes, whatever their classes
 
 
 @dataclass(eq=False, repr=False)
@@ -91,8 +90,11 @@ class Predictions:
         """The detections from `threshold` up (by default the model's), each once, under its best class."""
         threshold = self.threshold if threshold is None else threshold
         sure = replace(self[self.scores >= threshold], threshold=threshold)
-        distinct = cv2.dnn.NMSBoxes(list(map(coco_box, sure.boxes)), sure.scores.tolist(), 0, SAME_OBJECT_IOU)
-        return sure[np.array(distinct, np.int64)]
+
+        def differ_in_class(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+            return sure.classes[first] != sure.classes[second]
+
+        return sure[distinct(sure.shapes, sure.scores, differ_in_class, np.zeros(len(sure), bool))]
 
     @one_opencv_thread()
     def plot(self, image: ImageLike | None = None) -> Image.Image:

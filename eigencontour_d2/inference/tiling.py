@@ -8,11 +8,11 @@ from itertools import product
 import numpy as np
 
 from eigencontour_d2.errors import InputError
+from eigencontour_d2.inference.duplicates import distinct
 from eigencontour_d2.inference.predictions import Predictions
 
 OVERLAP = 0.25  # of a tile's side; an object up to this size is whole in some tile
 BORDER = 0.01  # of a tile's side: a box this near an inner border counts as cut
-SAME_OBJECT = 0.6  # intersection over the smaller box, for detections from different tiles
 TILES_PER_BATCH = 4
 MIN_TILE = 32
 
@@ -50,27 +50,8 @@ def predict_in_tiles(
             cuts.append((at_start | at_end).any(axis=1))
     merged = replace(Predictions.concatenate(parts), height=height, width=width, image=image)
     tile_of = np.repeat(np.arange(len(parts)), list(map(len, parts)))
-    return merged[_distinct(merged, tile_of, np.concatenate(cuts))]
 
+    def may_be_one(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+        return (tile_of[first] != tile_of[second]) & (merged.classes[first] == merged.classes[second])
 
-def _distinct(found: Predictions, tile_of: np.ndarray, is_cut: np.ndarray) -> np.ndarray:
-    """One detection for each object that several tiles saw: a whole one if any, then the surest."""
-    import shapely
-
-    boxes = shapely.box(*found.boxes.T)
-    rank = np.argsort(np.lexsort((-found.scores, is_cut)))
-    better, worse = shapely.STRtree(boxes).query(boxes)
-    are_alike = (tile_of[better] != tile_of[worse]) & (found.classes[better] == found.classes[worse])
-    are_rivals = are_alike & (rank[better] < rank[worse])
-    better, worse = better[are_rivals], worse[are_rivals]
-    areas = shapely.area(boxes)
-    shared = shapely.area(shapely.intersection(boxes[better], boxes[worse]))
-    # A small whole object may lie inside a large one's box; only a cut one is judged by its own size.
-    union = areas[better] + areas[worse] - shared
-    scale = np.where(is_cut[worse], np.minimum(areas[better], areas[worse]), union)
-    pairs = np.flatnonzero(shared > SAME_OBJECT * scale)
-    kept = np.ones(len(found), bool)
-    for pair in pairs[np.argsort(rank[better[pairs]])]:
-        kept[worse[pair]] &= not kept[better[pair]]
-    order = np.argsort(-found.scores, kind="stable")
-    return order[kept[order]]
+    return merged[distinct(merged.shapes, merged.scores, may_be_one, np.concatenate(cuts))]

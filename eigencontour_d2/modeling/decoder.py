@@ -12,34 +12,40 @@ from detectron2.config import CfgNode, configurable
 from detectron2.layers import ShapeSpec
 from detectron2.structures import Boxes, Instances
 from torch import Tensor, nn
-from torch.nn import functional as F
-from torchvision.ops import nms
 
 from eigencontour_d2.data.mapper import TARGET_FIELDS, add_contour_targets
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.manifest import USUAL_MIN_SCORE
+from eigencontour_d2.modeling import map_geometry
 from eigencontour_d2.modeling.coder import PAPER_DIM, ContourCoder, box_sizes
-from eigencontour_d2.modeling.instances import ContourMasks, true_outlines
+from eigencontour_d2.modeling.instances import ContourMasks, MapMasks, in_pixels, true_outlines
+from eigencontour_d2.modeling.map_step import IDENTITY_SIZE, MapStep, map_frames
 from eigencontour_d2.modeling.ray_step import Rays, RayStep, radii_toward
+from eigencontour_d2.modeling.suppression import hull_ious, nms_by_class, nms_by_shape
 from eigencontour_d2.shapes.code import contour_iou, star_points
 from eigencontour_d2.shapes.outlines import Outlines
 
 DUPLICATE_IOU = 0.6  # of two contours' bounds
+DUPLICATE_MAP_IOU = 0.5
+RIVAL_BOX_IOU = 0.25  # maps whose boxes overlap less are not compared
+DUPLICATE_GUESS_IOU = 0.6  # of the coarse contours' hulls, before the map step
 
 
 class Guesses(NamedTuple):
-    """What a head has regressed, and what the ray step may look at."""
+    """What a head has regressed, and what the step may look at."""
 
     counts: list[int]  # detections in each image
     boxes: Tensor  # (K, 4)
     classes: Tensor  # (K,)
-    outputs: Tensor  # (K, 2 + m) for the centre and the leading coefficients
+    outputs: Tensor  # (K, 2 + m) for the centre and the leading coefficients, then any for the map step
     features: Tensor | None
     images: Tensor | None = None
+    seeds: Tensor | None = None  # (K, 2) the places that they were regressed from
 
     def only(self, chosen: Tensor, counts: list[int]) -> "Guesses":
         rows = (self.boxes[chosen], self.classes[chosen], self.outputs[chosen])
-        return Guesses(counts, *rows, self.features, self.images)
+        seeds = None if self.seeds is None else self.seeds[chosen]
+        return Guesses(counts, *rows, self.features, self.images, seeds)
 
 
 class Contours(NamedTuple):
@@ -49,18 +55,14 @@ class Contours(NamedTuple):
     points: Tensor  # (K, N, 2)
     centres: Tensor  # (K, 2)
     coefficients: Tensor  # (K, M)
-    quality: Tensor | None  # (K,) the ray step's estimate of each contour's IoU
+    quality: Tensor | None  # (K,) the step's estimate of each shape's IoU
+    maps: Tensor | None = None  # (K, G, G)
+    map_frames: Tensor | None = None  # (K, 4)
 
 
 def bounds(points: Tensor) -> Tensor:
     """(K, 4) boxes round (K, 2, N) points."""
     return torch.cat([points.amin(dim=2), points.amax(dim=2)], dim=1)
-
-
-def nms_by_class(boxes: Tensor, scores: Tensor, classes: Tensor, threshold: float) -> Tensor:
-    """The indices kept, best first. torchvision's `batched_nms` does not export for no boxes."""
-    spacing = F.pad(boxes.abs().flatten(), (0, 1)).max() * 2 + 1
-    return nms(boxes + classes[:, None] * spacing, scores, threshold)
 
 
 def full_precision(tensor: Tensor) -> torch.autocast:
@@ -78,7 +80,7 @@ class ContourDecoder(nn.Module):
         self,
         *,
         coder: ContourCoder,
-        ray_step: RayStep | None = None,
+        ray_step: RayStep | MapStep | None = None,
         min_score: float = USUAL_MIN_SCORE,
         bitmaps: bool = True,
     ) -> None:
@@ -86,7 +88,9 @@ class ContourDecoder(nn.Module):
         self.coder, self.ray_step, self.min_score, self.bitmaps = coder, ray_step, min_score, bitmaps
         # The ray step supplies the detail, so a head need regress only the rough shape.
         is_rough = ray_step is not None and coder.rival is None
-        self.output_size = 2 + (min(coder.room, PAPER_DIM) if is_rough else coder.room)
+        self.contour_size = 2 + (min(coder.room, PAPER_DIM) if is_rough else coder.room)
+        self.makes_maps = isinstance(ray_step, MapStep)
+        self.output_size = self.contour_size + IDENTITY_SIZE * self.makes_maps
         self._unfitting: list[str] = []
         self._is_checked = False
         self.register_load_state_dict_post_hook(ContourDecoder._note_unfitting_weights)
@@ -111,7 +115,9 @@ class ContourDecoder(nn.Module):
         """`feature` describes the map that the ray step looks at; None for no ray step."""
         ray_step = None
         if feature is not None:
-            ray_step = RayStep(cfg, feature, image_channels=image_channels)
+            ray_step = (MapStep if cfg.MODEL.CONTOURS.MAP_SIDE else RayStep)(
+                cfg, feature, image_channels=image_channels
+            )
         return {"coder": ContourCoder(cfg), "ray_step": ray_step, "bitmaps": cfg.MODEL.CONTOURS.BITMAPS}
 
     def add_targets(self, targets: Sequence[Instances]) -> None:
@@ -123,11 +129,33 @@ class ContourDecoder(nn.Module):
                 which = self.coder.basis_of_class[instances.gt_classes].cpu().numpy()
                 add_contour_targets(instances, true_outlines(instances), self.coder.code, which)
 
-    def _rays(self, step: RayStep, guesses: Guesses) -> Rays:
+    def _regressed(self, outputs: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
+        return self.coder.from_outputs(outputs[:, : self.contour_size].float(), classes)
+
+    def _step_inputs(self, step: RayStep | MapStep, guesses: Guesses) -> tuple[Any, ...]:
+        rays = self._rays(step, guesses)
+        if not self.makes_maps:
+            return guesses.features, guesses.images, rays
+        seeds = rays.centres if guesses.seeds is None else guesses.seeds
+        return guesses.features, guesses.images, rays, seeds, guesses.outputs[:, self.contour_size :]
+
+    def distinct_guesses(self, guesses: Guesses, scores: Tensor, threshold: float) -> Tensor:
+        """Which of one image's guesses are worth the step, best first. `threshold` is on their boxes' IoU."""
+        if not isinstance(self.ray_step, MapStep):
+            return nms_by_class(guesses.boxes, scores, guesses.classes, threshold)
+        rays = self._rays(self.ray_step, guesses)
+        points = star_points(rays.centres, rays.radii, self.ray_step.directions, rays.frames)
+
+        def are_alike(first: Tensor, second: Tensor) -> Tensor:
+            return hull_ious(points, first, second) > DUPLICATE_GUESS_IOU
+
+        return nms_by_shape(guesses.boxes, scores, guesses.classes, threshold, are_alike)
+
+    def _rays(self, step: RayStep | MapStep, guesses: Guesses) -> Rays:
         corners = guesses.boxes[:, :2]
         boxes = torch.cat([corners, corners + box_sizes(guesses.boxes)], dim=1).detach()
         with full_precision(boxes):
-            centres, coefficients = self.coder.from_outputs(guesses.outputs.detach().float(), guesses.classes)
+            centres, coefficients = self._regressed(guesses.outputs.detach(), guesses.classes)
             radii = radii_toward(self.coder.radii(coefficients, guesses.classes), step.directions.T[None])
         centres = boxes[:, :2] + centres.clamp(0.05, 0.95) * box_sizes(boxes)
         return Rays(guesses.counts, boxes, centres, self.coder.frames(boxes), radii)
@@ -137,7 +165,7 @@ class ContourDecoder(nn.Module):
         coder = self.coder
         boxes, centres, coefficients = (_joined(matched, name) for name in TARGET_FIELDS)
         with full_precision(boxes):
-            found_centres, found = coder.from_outputs(guesses.outputs.float(), guesses.classes)
+            found_centres, found = self._regressed(guesses.outputs, guesses.classes)
             true_radii = coder.radii(coefficients / coder.scales(boxes), guesses.classes)
             contour_errors = 1 - contour_iou(coder.radii(found, guesses.classes), true_radii)
         centre_errors = (found_centres - (centres - boxes[:, :2]) / box_sizes(boxes)).abs().sum(dim=1)
@@ -148,42 +176,69 @@ class ContourDecoder(nn.Module):
         picks = [torch.randperm(count)[: self.ray_step.positives_per_image] for count in guesses.counts]
         rows = torch.arange(len(boxes)).split(guesses.counts)
         chosen = torch.cat([row[pick] for row, pick in zip(rows, picks, strict=True)])
-        rays = self._rays(self.ray_step, guesses.only(chosen, list(map(len, picks))))
+        inputs = self._step_inputs(self.ray_step, guesses.only(chosen, list(map(len, picks))))
         outlines = Outlines.concatenate([instances.gt_outlines for instances in matched])[chosen]
-        return losses | self.ray_step.losses(guesses.features, guesses.images, rays, outlines)
+        return losses | self.ray_step.losses(*inputs, outlines=outlines)
 
     def forward(self, guesses: Guesses, limits: Tensor | None = None) -> Contours:
-        """With `limits`, each detection's image width and height, the ray step also corrects the boxes."""
-        coder, quality = self.coder, None
-        boxes, classes = guesses.boxes, guesses.classes
-        if self.ray_step is not None:
-            rays = self._rays(self.ray_step, guesses)
-            radii, quality = self.ray_step(guesses.features, guesses.images, rays)
+        """With `limits`, each detection's image width and height, the step also corrects the boxes."""
+        step, boxes = self.ray_step, guesses.boxes
+        if step is None:
+            with full_precision(boxes):
+                return self._contours(
+                    boxes, *self._regressed(guesses.outputs, guesses.classes), guesses.classes
+                )
+        inputs = self._step_inputs(step, guesses)
+        seen, quality = step(*inputs)
         with full_precision(boxes):
-            if self.ray_step is None:
-                centres, coefficients = coder.from_outputs(guesses.outputs.float(), classes)
+            rays, maps, frames = inputs[2], None, map_frames(inputs[2].boxes)
+            if self.makes_maps:
+                maps, centres = seen, map_geometry.map_centres(seen, frames)
+                radii = map_geometry.map_radii(maps, frames, centres, rays.frames, step.directions)
+                extents = map_geometry.map_bounds(maps, frames)
+                quality = quality * (maps.amax(dim=(1, 2)) > 0.5)
             else:
-                if limits is not None:
-                    ends = star_points(rays.centres, radii, self.ray_step.directions, rays.frames)
-                    boxes = bounds(ends).clamp(min=0).minimum(limits.repeat(1, 2))
-                centres = (rays.centres - boxes[:, :2]) / box_sizes(boxes)
-                directions = coder.directions.T.contiguous() * (coder.frames(boxes) / rays.frames)[..., None]
-                coefficients = coder.project(radii_toward(radii, directions), classes)
-            radii = coder.radii(coefficients, classes)
+                centres, radii = rays.centres, seen
+                extents = bounds(star_points(centres, radii, step.directions, rays.frames))
+            if limits is not None:
+                boxes = extents.clamp(min=0).minimum(limits.repeat(1, 2))
+            corners, sizes = boxes[:, :2], box_sizes(boxes)
+            directions = (
+                self.coder.directions.T.contiguous() * (self.coder.frames(boxes) / rays.frames)[..., None]
+            )
+            coefficients = self.coder.project(radii_toward(radii, directions), guesses.classes)
+            # The step may see an object go on past a box that it has not corrected.
+            found = self._contours(
+                boxes, (centres - corners) / sizes, coefficients, guesses.classes, limits is not None
+            )
+            shares = None if maps is None else (frames - corners.repeat(1, 2)) / sizes.repeat(1, 2)
+        return found._replace(quality=quality, maps=maps, map_frames=shares)
+
+    def _contours(
+        self, boxes: Tensor, centres: Tensor, coefficients: Tensor, classes: Tensor, in_box: bool = True
+    ) -> Contours:
+        coder = self.coder
+        radii = coder.radii(coefficients, classes)
         points = star_points(centres, radii, coder.directions, coder.frames(boxes) / box_sizes(boxes))
-        # The ray step may see an object go on past a box that it has not corrected.
-        if coder.rule.box_frame and (self.ray_step is None or limits is not None):
+        if in_box and coder.rule.box_frame:
             points = points.clamp(0, 1)
-        return Contours(boxes, points.transpose(1, 2), centres, coefficients[:, : coder.code.dim], quality)
+        return Contours(boxes, points.transpose(1, 2), centres, coefficients[:, : coder.code.dim], None)
 
     def select(self, found: Contours, scores: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
         """Which of one image's detections to keep, best first, and the final scores of all."""
         if found.quality is not None:
             scores = (scores * found.quality).sqrt()
-        # Different boxes on one object often end in the same contour.
-        shares = bounds(found.points.transpose(1, 2))
-        extents = found.boxes[:, :2].repeat(1, 2) + shares * box_sizes(found.boxes).repeat(1, 2)
-        kept = nms_by_class(extents, scores, classes, DUPLICATE_IOU)
+        # Different boxes on one object often end in the same shape.
+        if found.maps is None or found.map_frames is None:
+            extents = in_pixels(bounds(found.points.transpose(1, 2)), found.boxes)
+            kept = nms_by_class(extents, scores, classes, DUPLICATE_IOU)
+        else:
+            maps, frames = found.maps, in_pixels(found.map_frames, found.boxes)
+
+            def are_alike(first: Tensor, second: Tensor) -> Tensor:
+                return map_geometry.map_ious(maps, frames, first, second) > DUPLICATE_MAP_IOU
+
+            kept = nms_by_shape(found.boxes, scores, classes, RIVAL_BOX_IOU, are_alike)
         return kept[scores[kept] > self.min_score], scores
 
     def with_contours(
@@ -198,8 +253,12 @@ class ContourDecoder(nn.Module):
             found = Contours._make(None if values is None else values[rows] for values in everything)
             instances.pred_boxes, instances.pred_contours = Boxes(found.boxes), found.points.contiguous()
             instances.pred_centres, instances.pred_coefficients = found.centres, found.coefficients
+            masks = ContourMasks(found.points)
+            if found.maps is not None and found.map_frames is not None:
+                instances.pred_maps, instances.pred_map_frames = found.maps, found.map_frames
+                masks = MapMasks(found.maps, found.map_frames)
             if self.bitmaps:
-                instances.pred_masks = ContourMasks(found.points)
+                instances.pred_masks = masks
             if instances.has("scores") and len(instances):  # boxes that a caller gives have no scores
                 kept, instances.scores = self.select(found, instances.scores.float(), instances.pred_classes)
                 instances = instances[kept]

@@ -76,7 +76,10 @@ class DenseHead(nn.Module):
         raise NotImplementedError
 
     def losses(
-        self, candidates: Candidates, targets: Sequence[Instances], ignored: Tensor
+        self, candidates: Candidates, targets: Sequence[Instances], ignored: Tensor, on_object: bool
     ) -> tuple[dict[str, Tensor], list[Positives]]:
-        """`ignored` (B, A) marks the candidates that must not be learned as background."""
+        """`ignored` (B, A) marks the candidates that must not be learned as background.
+
+        `on_object` asks for positives that lie on their object, and not just in its box, if the head can.
+        """
         raise NotImplementedError

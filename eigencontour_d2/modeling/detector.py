@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.manifest import USUAL_MIN_SCORE
 from eigencontour_d2.modeling.anchor_head import AnchorHead
-from eigencontour_d2.modeling.decoder import ContourDecoder, Guesses, nms_by_class
+from eigencontour_d2.modeling.decoder import ContourDecoder, Guesses
 from eigencontour_d2.modeling.dense_head import Candidates, DenseHead, inside_boxes, pick
 from eigencontour_d2.modeling.layers import padded_to, quickest_layout
 from eigencontour_d2.modeling.point_head import PointHead
@@ -142,13 +142,14 @@ class EigenContourDetector(nn.Module):
         candidates, features, pixels = self._look(images)
         regions = (entry.get("ignored_boxes", torch.zeros(0, 4)).to(self.device) for entry in batched_inputs)
         ignored = torch.stack([inside_boxes(candidates.points, boxes).any(dim=0) for boxes in regions])
-        losses, positives = self.head.losses(candidates, targets, ignored)
+        losses, positives = self.head.losses(candidates, targets, ignored, self.decoder.makes_maps)
 
         matched = [instances[found.objects] for instances, found in zip(targets, positives, strict=True)]
         classes = torch.cat([each.gt_classes for each in matched])
         weights = torch.cat([each.weights for each in positives])
         boxes, outputs = pick(candidates.boxes, positives), pick(candidates.contours, positives)
-        guesses = Guesses(list(map(len, matched)), boxes, classes, outputs, features, pixels)
+        seeds = candidates.points[torch.cat([each.candidates for each in positives]), :2]
+        guesses = Guesses(list(map(len, matched)), boxes, classes, outputs, features, pixels, seeds)
         return losses | self.decoder.losses(guesses, matched, weights / weights.sum().clamp(min=1))
 
     def detect(self, images: Tensor, limits: Tensor) -> tuple[Guesses, Tensor]:
@@ -157,18 +158,22 @@ class EigenContourDetector(nn.Module):
         found, counts = [], []
         for index in range(len(images)):
             boxes = candidates.boxes[index].clamp(min=0).minimum(limits[index].repeat(2).float())
-            rows, classes, scores = self._select(boxes, self.head.scores(candidates.logits[index]))
-            found.append((boxes[rows], classes, candidates.contours[index][rows], scores))
+            scores = self.head.scores(candidates.logits[index])
+            rows, classes, scores = self._select(boxes, candidates.contours[index], scores)
+            found.append(
+                (boxes[rows], classes, candidates.contours[index][rows], candidates.points[rows, :2], scores)
+            )
             counts.append(rows.shape[0])
-        boxes, classes, outputs, scores = map(torch.cat, zip(*found, strict=True))
-        return Guesses(counts, boxes, classes, outputs, features, pixels), scores
+        boxes, classes, outputs, seeds, scores = map(torch.cat, zip(*found, strict=True))
+        return Guesses(counts, boxes, classes, outputs, features, pixels, seeds), scores
 
-    def _select(self, boxes: Tensor, scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def _select(self, boxes: Tensor, outputs: Tensor, scores: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The candidate, class and score of each of one image's detections."""
         has_area = (boxes[:, 2:] - boxes[:, :2]).amin(dim=1, keepdim=True) > 0.1
         rows, classes = ((scores > self.candidate_threshold) & has_area).nonzero().unbind(1)
         scores = scores[rows, classes]
         best = scores.argsort(descending=True)[: CANDIDATES_PER_DETECTION * self.max_detections]
-        distinct = nms_by_class(boxes[rows[best]], scores[best], classes[best], self.nms_threshold)
+        guesses = Guesses([best.shape[0]], boxes[rows[best]], classes[best], outputs[rows[best]], None)
+        distinct = self.decoder.distinct_guesses(guesses, scores[best], self.nms_threshold)
         kept = best[distinct[: self.max_detections]]
         return rows[kept], classes[kept], scores[kept]

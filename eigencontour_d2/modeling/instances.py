@@ -1,8 +1,8 @@
 """Contours in and out of `Instances`.
 
 Ground truth: `gt_outlines`, `gt_centres` (K, 2) and `gt_coefficients` (K, M), all at the input's scale.
-Predictions: `pred_contours` (K, N, 2), `pred_centres` and `pred_coefficients`, all in box units, because
-detectron2 rescales boxes and masks but no other field.
+Predictions: `pred_contours` (K, N, 2), `pred_centres`, `pred_coefficients` and, from the map step,
+`pred_maps` over `pred_map_frames`. All are in box units, because detectron2 rescales only boxes and masks.
 """
 
 from __future__ import annotations
@@ -16,9 +16,11 @@ from torch import Tensor
 
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.inference.predictions import Predictions
+from eigencontour_d2.modeling.coder import box_sizes
+from eigencontour_d2.shapes.maps import outlines_of_maps
 from eigencontour_d2.shapes.outlines import Outlines
 from eigencontour_d2.shapes.polygons import mask_polygons
-from eigencontour_d2.shapes.rle import polygons_to_rles, rles_to_bitmaps
+from eigencontour_d2.shapes.rle import Rle, polygons_to_rles, rles_to_bitmaps
 
 BOX_CORNERS = [[0, 1], [2, 1], [2, 3], [0, 3]]
 
@@ -29,6 +31,17 @@ def in_image(relative: Tensor, boxes: Tensor, size: Tensor) -> Tensor:
     corners, sides = boxes[:, :2, None], boxes[:, 2:, None] - boxes[:, :2, None]
     points = (corners + relative.transpose(1, 2) * sides).clamp(min=0).minimum(size[:, None])
     return points.transpose(1, 2).contiguous()
+
+
+def in_pixels(shares: Tensor, boxes: Tensor) -> Tensor:
+    """(K, 4) corners in pixels, from shares of their boxes."""
+    return boxes[:, :2].repeat(1, 2) + shares * box_sizes(boxes).repeat(1, 2)
+
+
+def _traced(maps: Tensor, frames: Tensor, boxes: Tensor, height: int, width: int) -> Outlines:
+    return outlines_of_maps(
+        maps.detach().cpu().numpy(), in_pixels(frames, boxes).detach().cpu().numpy(), height, width
+    )
 
 
 def contours(instances: Instances) -> Tensor:
@@ -60,7 +73,12 @@ def to_predictions(instances: Instances) -> Predictions:
     found = partial(Predictions, height, width, boxes, scores, classes)
     if instances.has("pred_contours"):
         polygons = contours(instances).numpy()
-        return found(Outlines.from_polygons(polygons), polygons, instances.pred_coefficients.numpy())
+        shapes = Outlines.from_polygons(polygons)
+        if instances.has("pred_maps"):
+            shapes = _traced(
+                instances.pred_maps, instances.pred_map_frames, instances.pred_boxes.tensor, height, width
+            )
+        return found(shapes, polygons, instances.pred_coefficients.numpy())
     if instances.has("pred_masks"):
         return found(Outlines.from_bitmaps(instances.pred_masks.numpy()))
     return found(Outlines.from_polygons(boxes[:, BOX_CORNERS]), has_masks=False)
@@ -88,8 +106,27 @@ class ContourMasks(ROIMasks):
     def __getitem__(self, item: Any) -> ContourMasks:
         return ContourMasks(self.tensor[item])
 
+    def _rles(self, boxes: Tensor, height: int, width: int) -> list[Rle]:
+        polygons = in_image(self.tensor, boxes, boxes.new_tensor([width, height]))
+        return polygons_to_rles(polygons.detach().cpu().numpy(), height, width)
+
     def to_bitmasks(self, boxes: Boxes | Tensor, height: int, width: int, threshold: float = 0.5) -> BitMasks:
-        corners = boxes.tensor if isinstance(boxes, Boxes) else boxes
-        polygons = in_image(self.tensor, corners, corners.new_tensor([width, height])).detach().cpu().numpy()
-        bitmaps = rles_to_bitmaps(polygons_to_rles(polygons, height, width), height, width)
-        return BitMasks(torch.from_numpy(bitmaps).to(self.device))
+        rles = self._rles(boxes.tensor if isinstance(boxes, Boxes) else boxes, height, width)
+        return BitMasks(torch.from_numpy(rles_to_bitmaps(rles, height, width)).to(self.device))
+
+
+class MapMasks(ContourMasks):
+    """The same for maps, over frames in box units."""
+
+    def __init__(self, maps: Tensor, frames: Tensor) -> None:
+        super().__init__(maps)
+        self.frames = frames
+
+    def to(self, device: torch.device) -> MapMasks:
+        return MapMasks(self.tensor.to(device), self.frames.to(device))
+
+    def __getitem__(self, item: Any) -> MapMasks:
+        return MapMasks(self.tensor[item], self.frames[item])
+
+    def _rles(self, boxes: Tensor, height: int, width: int) -> list[Rle]:
+        return _traced(self.tensor, self.frames, boxes, height, width).rles(height, width)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from detectron2.config import CfgNode, configurable
 from detectron2.layers import ShapeSpec
@@ -15,6 +16,8 @@ from eigencontour_d2.errors import InputError
 from eigencontour_d2.modeling import dense_head as dense
 from eigencontour_d2.modeling.dense_head import Candidates, DenseHead, Positives
 from eigencontour_d2.modeling.layers import conv_block, output_conv
+from eigencontour_d2.shapes.maps import covered_cells
+from eigencontour_d2.shapes.outlines import Outlines
 
 CELLS_PER_OBJECT = 8
 # A cell's fitness is score ** SCORE_POWER x IoU ** IOU_POWER, as in TOOD (Feng et al. 2021).
@@ -22,14 +25,26 @@ SCORE_POWER, IOU_POWER = 0.5, 4
 
 
 @torch.no_grad()
-def assign(points: Tensor, boxes: Tensor, scores: Tensor, true_boxes: Tensor, classes: Tensor) -> Positives:
-    """One image's positives. A weight is also the score to learn: at best, the object's best IoU."""
+def assign(
+    points: Tensor,
+    boxes: Tensor,
+    scores: Tensor,
+    true_boxes: Tensor,
+    classes: Tensor,
+    touched: Tensor | None = None,
+) -> Positives:
+    """One image's positives. A weight is also the score to learn: at best, the object's best IoU.
+
+    `touched` (G, A) marks the cells that each object may take. Otherwise it may take any in its box.
+    """
     if len(true_boxes) == 0:
         return Positives(classes, classes, scores.new_zeros(0))
     # An object smaller than a cell still gets the cells next to it.
     middles, reach = (true_boxes[:, :2] + true_boxes[:, 2:]) / 2, points[:, 2].min() * 0.75
     corners = [true_boxes[:, :2].minimum(middles - reach), true_boxes[:, 2:].maximum(middles + reach)]
     is_near = dense.inside_boxes(points, torch.cat(corners, dim=1))
+    if touched is not None:
+        is_near = touched | (is_near & ~touched.any(dim=1, keepdim=True))
     ious = box_iou(true_boxes, boxes).nan_to_num().clamp(1e-3, 1)
     fitness = scores[:, classes].T.clamp(min=1e-6) ** SCORE_POWER * ious**IOU_POWER * is_near
     best = fitness.topk(min(CELLS_PER_OBJECT, len(points)), dim=1)
@@ -44,6 +59,17 @@ def assign(points: Tensor, boxes: Tensor, scores: Tensor, true_boxes: Tensor, cl
     # The floor keeps an object in the loss while no box fits it yet.
     best_ious = objects_best(claims[cells]).clamp(min=0.2)
     return Positives(cells, objects, fitness / objects_best(fitness) * best_ious)
+
+
+def _touched_cells(outlines: Outlines, points: Tensor, strides: list[int]) -> Tensor:
+    """(G, A) whether each object covers part of each cell."""
+    finest = strides[0]
+    columns, rows = (points[points[:, 2] == finest][-1, :2] / finest + 0.5).long().tolist()
+    covered = torch.from_numpy(
+        covered_cells(outlines, finest * np.array([0, 0, columns, rows]), rows, columns)
+    )
+    levels = [F.max_pool2d(covered[:, None], stride // finest, ceil_mode=True) for stride in strides]
+    return torch.cat([level.flatten(1) for level in levels], dim=1).to(points.device) > 0
 
 
 def _towers(channels: int, levels: int) -> nn.ModuleList:
@@ -98,14 +124,15 @@ class PointHead(DenseHead):
         return logits.sigmoid()
 
     def losses(
-        self, candidates: Candidates, targets: Sequence[Instances], ignored: Tensor
+        self, candidates: Candidates, targets: Sequence[Instances], ignored: Tensor, on_object: bool
     ) -> tuple[dict[str, Tensor], list[Positives]]:
         points, boxes, logits, _ = candidates
         scores = logits.detach().sigmoid()
         wanted, counted, positives = torch.zeros_like(scores), ~ignored, []
         for image, instances in enumerate(targets):
             classes = instances.gt_classes
-            found = assign(points, boxes[image], scores[image], instances.gt_boxes.tensor, classes)
+            touched = _touched_cells(instances.gt_outlines, points, self.strides) if on_object else None
+            found = assign(points, boxes[image], scores[image], instances.gt_boxes.tensor, classes, touched)
             wanted[image, found.candidates, classes[found.objects]] = found.weights
             counted[image, found.candidates] = True
             positives.append(found)

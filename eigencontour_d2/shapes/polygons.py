@@ -5,7 +5,7 @@ import numpy as np
 from eigencontour_d2.shapes.outlines import Outlines
 
 
-def _ring_measures(outlines: Outlines) -> tuple[np.ndarray, np.ndarray]:
+def ring_measures(outlines: Outlines) -> tuple[np.ndarray, np.ndarray]:
     """Each ring's area and length."""
     starts, ends = outlines.ring_offsets[:-1], outlines.ring_offsets[1:]
     x, y = outlines.vertices.T
@@ -17,7 +17,7 @@ def _ring_measures(outlines: Outlines) -> tuple[np.ndarray, np.ndarray]:
 
 def areas_and_perimeters(outlines: Outlines) -> np.ndarray:
     """(shapes, 2), for shapes whose parts do not overlap. A hole's edge counts toward the perimeter."""
-    areas, lengths = _ring_measures(outlines)
+    areas, lengths = ring_measures(outlines)
     owners = np.repeat(np.arange(len(outlines)), np.diff(outlines.shape_offsets))
     by_ring = (np.where(outlines.holes, -areas, areas), lengths)
     return np.column_stack([np.bincount(owners, values, len(outlines)) for values in by_ring])
@@ -28,7 +28,7 @@ def mask_polygons(outlines: Outlines, vertices: int = 360) -> np.ndarray:
     polygons = np.zeros((len(outlines), vertices, 2))
     for index in np.flatnonzero(np.diff(outlines.shape_offsets)):
         shape = outlines[index : index + 1]
-        ring = shape.rings()[_ring_measures(shape)[0].argmax()]
+        ring = shape.rings()[ring_measures(shape)[0].argmax()]
         closed = np.vstack([ring, ring[:1]])
         lengths = np.append(0, np.linalg.norm(np.diff(closed, axis=0), axis=1).cumsum())
         stops = np.linspace(0, lengths[-1], vertices, endpoint=False)

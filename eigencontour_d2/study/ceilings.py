@@ -4,10 +4,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from pycocotools import mask as mask_api
 
 from eigencontour_d2.metrics.summaries import ap_ceiling
 from eigencontour_d2.shapes.fitting import MAX_AUTO_DIM, fit_detector_code
+from eigencontour_d2.shapes.maps import covered_cells, map_margins, traced_maps
+from eigencontour_d2.shapes.needs import STAR_IOU, needs_of
 from eigencontour_d2.shapes.outlines import Outlines
+from eigencontour_d2.shapes.polygons import ring_measures
 from eigencontour_d2.study.describing import projected
 from eigencontour_d2.study.protocols import Specimens
 
@@ -15,7 +19,6 @@ DIMS = (4, 8, 12, 16, 20, 32, 48, MAX_AUTO_DIM)
 MAX_FITTED = 50_000
 MAX_SCORED, LEAST_SCORED_A_CLASS = 20_000, 30
 LEAST_PIECE = 0.01  # of a mask's area: smaller pieces and holes are specks
-STAR_IOU = 0.9
 WORST_SHOWN = 24
 LEAST_SHOWN_AREA = 100  # pixels; a smaller shape's IoU is mostly rounding
 FLAWS = ("split", "holed", "split_or_holed", "far_from_star")
@@ -23,11 +26,7 @@ FLAWS = ("split", "holed", "split_or_holed", "far_from_star")
 
 def split_and_holed(masks: Outlines) -> np.ndarray:
     """(2, shapes) whether each traced mask has several pieces, and whether it has a hole."""
-    x, y = masks.vertices.T
-    following = np.arange(1, len(x) + 1)
-    following[masks.ring_offsets[1:] - 1] = masks.ring_offsets[:-1]
-    ring_of = np.repeat(np.arange(len(masks.holes)), np.diff(masks.ring_offsets))
-    areas = np.abs(np.bincount(ring_of, x * y[following] - y * x[following], len(masks.holes))) / 2
+    areas = ring_measures(masks)[0]
     shape_of = np.repeat(np.arange(len(masks)), np.diff(masks.shape_offsets))
     wholes = np.bincount(shape_of, np.where(masks.holes, -areas, areas), len(masks))
     counted = areas > np.maximum(LEAST_PIECE * wholes[shape_of], 1)
@@ -35,6 +34,16 @@ def split_and_holed(masks: Outlines) -> np.ndarray:
         np.bincount(shape_of, counted & kind, len(masks)) for kind in (~masks.holes, masks.holes)
     )
     return np.array([pieces > 1, holes > 0])
+
+
+def _map_ious(batch: Specimens, side: int) -> np.ndarray:
+    """Each shape's IoU with what is traced from its own map."""
+    boxes = batch.outlines.boxes()
+    margins = map_margins(boxes[:, 2:] - boxes[:, :2])
+    frames = boxes + np.hstack([-margins, margins])
+    traced = traced_maps(covered_cells(batch.outlines, frames, side, side), frames)
+    pairs = [([traced.rle(index, *true["size"])], [true]) for index, true in enumerate(batch.true_rles)]
+    return np.array([mask_api.iou(found, true, [0])[0, 0] for found, true in pairs])
 
 
 def _sample(classes: dict[str, np.ndarray]) -> list[np.ndarray]:
@@ -59,19 +68,23 @@ def measure_ceilings(specimens: Specimens) -> Ceilings:
     suggested = fit_detector_code(fitted, None, specimens.code).dim
     rows = fit_detector_code(fitted, MAX_AUTO_DIM, specimens.code).bases[0]
     dims = sorted({*DIMS, suggested})
+    map_side = (
+        needs_of(specimens.outlines, specimens.class_index).map_side if specimens.code == "default" else 0
+    )
 
-    def measure(batch: Specimens) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def measure(batch: Specimens) -> tuple[np.ndarray, ...]:
         radii, areas = batch.profiles.radii, batch.truth.areas
         variants = [*(projected(radii, rows[:dim]) for dim in dims), radii]
         # COCO never matches a mask that covers no pixel.
         ious = np.array([batch.ious(batch.polygons(variant)) for variant in variants]) * (areas > 0)
         split, holed = split_and_holed(Outlines.from_segmentations(batch.true_rles))
-        return ious, np.array([split, holed, split | holed, ious[-1] < STAR_IOU]), areas
+        chosen = _map_ious(batch, map_side) if map_side else ious[dims.index(suggested)]
+        return ious, chosen, np.array([split, holed, split | holed, ious[-1] < STAR_IOU]), areas
 
     classes = specimens.by_class()
     samples = _sample(classes)
     scored = specimens[np.concatenate(samples)]
-    ious, flaws, areas = map(np.hstack, zip(*scored.map_batches(measure), strict=True))
+    ious, chosen, flaws, areas = map(np.hstack, zip(*scored.map_batches(measure), strict=True))
     ends = np.cumsum(list(map(len, samples)))
     per_class: dict[str, dict[str, Any]] = {}
     for (name, members), sample, end in zip(classes.items(), samples, ends, strict=True):
@@ -80,6 +93,8 @@ def measure_ceilings(specimens: Specimens) -> Ceilings:
             "shapes": len(members),
             "iou": ious[:, part].mean(axis=1).tolist(),
             "ap_ceiling": ap_ceiling(ious[:, part]).tolist(),
+            "chosen_iou": float(chosen[part].mean()),
+            "chosen_ap_ceiling": float(ap_ceiling(chosen[None, part])[0]),
             **dict(zip(FLAWS, flaws[:, part].mean(axis=1).tolist(), strict=True)),
         }
 
@@ -89,10 +104,12 @@ def measure_ceilings(specimens: Specimens) -> Ceilings:
     report = {
         "code": specimens.code,
         "suggested_dim": suggested,
+        "map_side": map_side,
         "scored": len(scored),
         "dims": [*dims, rows.shape[1]],
         "ap_ceiling": overall("ap_ceiling", None),  # COCO's AP counts classes alike
-        **{key: overall(key, list(map(len, classes.values()))) for key in ("iou", *FLAWS)},
+        "chosen_ap_ceiling": overall("chosen_ap_ceiling", None),
+        **{key: overall(key, list(map(len, classes.values()))) for key in ("iou", "chosen_iou", *FLAWS)},
         "per_class": per_class,
     }
     worst = np.lexsort((ious[dims.index(suggested)], areas < LEAST_SHOWN_AREA))[:WORST_SHOWN]

@@ -11,7 +11,8 @@ from eigencontour_d2.io.formats.coco import inspect_coco
 from eigencontour_d2.io.image_files import locate_images
 from eigencontour_d2.limits import MAX_IMAGE_PIXELS
 from eigencontour_d2.shapes.fitting import MAX_AUTO_DIM
-from eigencontour_d2.study.ceilings import STAR_IOU, Ceilings, measure_ceilings
+from eigencontour_d2.shapes.needs import STAR_IOU
+from eigencontour_d2.study.ceilings import Ceilings, measure_ceilings
 from eigencontour_d2.study.protocols import Specimens
 
 CLASS_DIM = 20  # shown for each class beside the suggested M
@@ -58,24 +59,32 @@ def _ceiling_lines(ceilings: dict[str, Any]) -> list[str]:
     dims, suggested = ceilings["dims"], ceilings["suggested_dim"]
     columns = [dims.index(dim) for dim in sorted({CLASS_DIM, suggested})]
     limit = " (the largest automatic choice)" if suggested == MAX_AUTO_DIM else ""
+    side = ceilings["map_side"]
+    choice = f"maps of {side} x {side} cells" if side else f"star contours with M = {suggested}"
     lines = [
         "",
-        "What a perfect detector reaches with the {code} code ({scored:,} shapes scored):".format(**ceilings),
+        "What perfect star contours reach with the {code} code ({scored:,} shapes scored):".format(
+            **ceilings
+        ),
         "  M          " + "".join(f"{dim:7}" for dim in dims[:-1]) + "  all rays",
         "  mean IoU   " + "".join(f"{iou:7.3f}" for iou in ceilings["iou"]),
         "  AP ceiling " + "".join(f"{ap:7.1f}" for ap in ceilings["ap_ceiling"]),
         f"Suggested M: {suggested}{limit}",
-        "Split or holed, so that no star contour holds them: {split_or_holed:.1%} "
-        "(split {split:.1%}, holed {holed:.1%})".format(**ceilings),
-        f"Under {STAR_IOU} IoU even with all rays: {ceilings['far_from_star']:.1%}",
+        f"A star contour does not hold {ceilings['far_from_star']:.1%} of the shapes: "
+        f"they are under {STAR_IOU} IoU even with all rays",
+        "Split or holed: {split_or_holed:.1%} (split {split:.1%}, holed {holed:.1%})".format(**ceilings),
+        f"Training will choose {choice}: "
+        + "mean IoU {chosen_iou:.3f}, AP ceiling {chosen_ap_ceiling:.1f}".format(**ceilings),
         "",
         "   shapes"
         + "".join(f"{f'IoU@{dims[at]}':>8}{f'AP@{dims[at]}':>7}" for at in columns)
-        + "  split/holed  class",
+        + "  chosen IoU  split/holed  class",
     ]
     for name, row in ceilings["per_class"].items():
         cells = "".join(f"{row['iou'][at]:8.3f}{row['ap_ceiling'][at]:7.1f}" for at in columns)
-        lines.append(f"{row['shapes']:9,}{cells}{row['split_or_holed']:13.1%}  {name}")
+        lines.append(
+            f"{row['shapes']:9,}{cells}{row['chosen_iou']:12.3f}{row['split_or_holed']:13.1%}  {name}"
+        )
     return lines
 
 

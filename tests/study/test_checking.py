@@ -59,6 +59,7 @@ def test_split_and_holed_are_judged_on_the_mask():
     shares = {name: (row["split"], row["holed"]) for name, row in found.report["per_class"].items()}
     assert shares == {"whole": (0, 0), "split": (1, 0), "holed": (0, 1)}
     assert found.report["split_or_holed"] == found.report["far_from_star"] == 0.5
+    assert found.report["map_side"] >= 32 and found.report["chosen_iou"] > 0.97 > found.report["iou"][-1]
     assert set(found.worst.names[:3]) == {"split", "holed"}
 
 

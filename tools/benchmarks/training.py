@@ -8,6 +8,7 @@ from pathlib import Path
 from statistics import fmean
 
 from benchmarks import yolo
+from benchmarks.curves import write_curves
 from eigencontour_d2.files import read_json
 
 PEER = "mask_rcnn"
@@ -33,8 +34,17 @@ def run_folder(args: Namespace, dataset: str, config: str, seed: int) -> Path:
     return args.runs / f"{dataset}-{config}-{args.minutes:g}min-seed{seed}"
 
 
+def data_folder(args: Namespace, dataset: str) -> Path:
+    """`curves` is generated beside the runs. The others lie below the data's root."""
+    if dataset != "curves":
+        return args.data / dataset
+    if not (args.runs / "curves/val.json").exists():
+        write_curves(args.runs / "curves")
+    return args.runs / "curves"
+
+
 def _train_seeds(args: Namespace, dataset: str, label: str, *options: object) -> None:
-    data = args.data / dataset
+    data = data_folder(args, dataset)
     runs = [run_folder(args, dataset, label, seed) for seed in args.seeds]
     for seed, run in zip(args.seeds, runs, strict=True):
         if label == yolo.NAME and not (run / "scores.json").exists():

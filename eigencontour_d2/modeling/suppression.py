@@ -1,0 +1,49 @@
+"""Dropping duplicate detections, by their boxes or by their shapes. All of it exports."""
+
+import math
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+from torchvision.ops import box_iou, nms
+
+HULL_AXES = 16  # over half a turn; each makes a turned box with the one at a right angle to it
+ROUNDS = 4  # of `nms_by_shape`; a chain of rivals that is longer may keep a duplicate or lose an object
+PairIous = Callable[[Tensor, Tensor], Tensor]
+
+
+def nms_by_class(boxes: Tensor, scores: Tensor, classes: Tensor, threshold: float) -> Tensor:
+    """The indices kept, best first. torchvision's `batched_nms` does not export for no boxes."""
+    spacing = F.pad(boxes.abs().flatten(), (0, 1)).max() * 2 + 1
+    return nms(boxes + classes[:, None] * spacing, scores, threshold)
+
+
+def nms_by_shape(
+    boxes: Tensor, scores: Tensor, classes: Tensor, box_threshold: float, are_alike: PairIous
+) -> Tensor:
+    """The same, but a detection gives way only to one whose box overlaps it and whose shape is alike too."""
+    order = scores.argsort(descending=True)
+    ranks = torch.arange(order.shape[0], device=order.device)
+    overlap = box_iou(boxes[order], boxes[order]) > box_threshold
+    are_rivals = overlap & (classes[order, None] == classes[order]) & (ranks[:, None] < ranks)
+    better, worse = are_rivals.nonzero().unbind(1)
+    alike = are_alike(order[better], order[worse]).float()
+    kept = torch.ones_like(scores)
+    for _ in range(ROUNDS):  # one that has itself been dropped drops no other
+        kept = (torch.zeros_like(kept).scatter_add(0, worse, kept[better] * alike) == 0).float()
+    return order[kept > 0]
+
+
+def hull_ious(points: Tensor, first: Tensor, second: Tensor) -> Tensor:
+    """For pairs of (K, 2, N) contours, the least IoU of their bounds in any of several orientations."""
+    angles = torch.arange(HULL_AXES, device=points.device) * (math.pi / HULL_AXES)
+    along = torch.stack([angles.cos(), angles.sin()], dim=1) @ points
+    low, high = along.amin(dim=2), along.amax(dim=2)
+
+    def areas(lengths: Tensor) -> Tensor:
+        return lengths[:, : HULL_AXES // 2] * lengths[:, HULL_AXES // 2 :]
+
+    shared = areas((high[first].minimum(high[second]) - low[first].maximum(low[second])).clamp(min=0))
+    own = areas(high - low)
+    return (shared / (own[first] + own[second] - shared).clamp(min=1e-9)).amin(dim=1)
