@@ -78,7 +78,8 @@ def plan(cfg: CfgNode, statistics: Statistics, start: Manifest | None) -> Config
     cfg.set_class_count(len(statistics.class_names), "the training data")
     if cfg.INPUT.FROM_DATA:
         if cfg.MODEL.CONTOURS.RAY_STEP.ENABLED:
-            cfg.fill({"MODEL.CONTOURS.MAP_SIDE": statistics.map_side})
+            side = statistics.map_side * cfg.INPUT.SIZE_FACTOR * cfg.INPUT.TEST_SIZE_FACTOR
+            cfg.fill({"MODEL.CONTOURS.MAP_SIDE": 8 * round(side / 8)})
         short, test_size = _short_sides(cfg, statistics)
         cfg.fill({"INPUT.MIN_SIZE_TEST": test_size, **_training_keys(cfg, statistics, short)})
         # The ray grid has no weights of its own, so it suits the new data, and not the old model.

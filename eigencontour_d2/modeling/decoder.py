@@ -28,7 +28,7 @@ from eigencontour_d2.shapes.outlines import Outlines
 DUPLICATE_IOU = 0.6  # of two contours' bounds
 DUPLICATE_MAP_IOU = 0.5
 RIVAL_BOX_IOU = 0.25  # maps whose boxes overlap less are not compared
-DUPLICATE_GUESS_IOU = 0.6  # of the coarse contours' hulls, before the map step
+DUPLICATE_GUESS_IOU = 0.45  # of the coarse contours' hulls, before the map step
 
 
 class Guesses(NamedTuple):

@@ -7,6 +7,8 @@ from torch.nn import functional as F
 from eigencontour_d2.modeling.ray_step import ray_ends
 
 RAY_SAMPLES = 24
+OVERLAP_SAMPLES = 256
+GOLDEN_RATIO = 0.618034
 
 
 def _middles(maps: Tensor) -> Tensor:
@@ -52,14 +54,23 @@ def map_radii(maps: Tensor, frames: Tensor, centres: Tensor, units: Tensor, dire
 
 
 def map_ious(maps: Tensor, frames: Tensor, first: Tensor, second: Tensor) -> Tensor:
-    """The IoU of each pair of maps. The second is resampled on the first one's cells."""
-    inside, side = (maps > 0.5).float(), maps.shape[1]
+    """The IoU of each pair of maps, from the share of a sample of the first one's cells that the second holds."""
+    side = maps.shape[1]
+    inside = (maps > 0.5).flatten(1).float()
     sizes = frames[:, 2:] - frames[:, :2]
-    pixels = frames[first, :2, None] + sizes[first, :, None] * _middles(maps)
-    places = (pixels - frames[second, :2, None]) / sizes[second, :, None]
-    weights = (1 - side * (places[..., None] - _middles(maps)).abs()).clamp(min=0)  # (pairs, 2, G, G)
-    resampled = weights[:, 1] @ maps[second] @ weights[:, 0].transpose(1, 2)
-    cell_areas = sizes[:, 0] * sizes[:, 1]
-    shared = (inside[first] * (resampled > 0.5)).sum(dim=(1, 2)) * cell_areas[first]
-    areas = inside.sum(dim=(1, 2)) * cell_areas
+    # Multiples of the golden ratio rank the cells so that the first few spread evenly over any shape.
+    ranks = torch.arange(side * side, device=maps.device) * GOLDEN_RATIO
+    priorities, cells = (inside * (1 + ranks - ranks.floor())).topk(
+        min(OVERLAP_SAMPLES, int(side) ** 2), dim=1
+    )
+    weights = (priorities > 0).float()
+    shares = (torch.stack([cells % side, cells // side], dim=1) + 0.5) / side
+    pixels = frames[:, :2, None] + shares * sizes[..., None]
+
+    x, y = ((pixels[first] - frames[second, :2, None]) / sizes[second, :, None] * side).floor().unbind(1)
+    is_on_map = (x.minimum(y) >= 0) & (x.maximum(y) < side)
+    looked_up = inside.flatten()[second[:, None] * side * side + ((y * side + x) * is_on_map).long()]
+    held = (looked_up * is_on_map * weights[first]).sum(dim=1) / weights.sum(dim=1)[first].clamp(min=1)
+    areas = inside.sum(dim=1) * sizes[:, 0] * sizes[:, 1]
+    shared = held * areas[first]
     return shared / (areas[first] + areas[second] - shared).clamp(min=1e-9)

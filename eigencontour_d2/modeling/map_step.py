@@ -131,7 +131,9 @@ class MapStep(nn.Module):
         fine = fine.unflatten(1, (self.side, self.side)).permute(0, 3, 1, 2)
 
         coarse = torch.addcmul(
-            coarse_bias.mT[..., None], self.down(F.relu(fine)), 1 + coarse_gain.mT[..., None]
+            coarse_bias.transpose(1, 2)[..., None],
+            self.down(F.relu(fine)),
+            1 + coarse_gain.transpose(1, 2)[..., None],
         )
         coarse = coarse.contiguous(memory_format=torch.channels_last)
         for conv in self.context:

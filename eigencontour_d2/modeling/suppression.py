@@ -38,7 +38,7 @@ def nms_by_shape(
 def hull_ious(points: Tensor, first: Tensor, second: Tensor) -> Tensor:
     """For pairs of (K, 2, N) contours, the least IoU of their bounds in any of several orientations."""
     angles = torch.arange(HULL_AXES, device=points.device) * (math.pi / HULL_AXES)
-    along = torch.stack([angles.cos(), angles.sin()], dim=1) @ points
+    along = points[:, :1] * angles.cos()[:, None] + points[:, 1:] * angles.sin()[:, None]
     low, high = along.amin(dim=2), along.amax(dim=2)
 
     def areas(lengths: Tensor) -> Tensor:

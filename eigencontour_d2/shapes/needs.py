@@ -14,9 +14,9 @@ MAX_TRIAL_SHAPES, LEAST_TRIAL_SHAPES = 2000, 10  # in all, and of each class
 RAYS, SAMPLES = 144, 64
 STAR_IOU = 0.9  # below it, a star contour does not hold a shape
 THIN = 8  # length over thickness; from here on, a shape can fill so little of its box that boxes mislead
-AWKWARD_SHARE = 0.2  # of one class's shapes
+AWKWARD_SHARE = 0.1  # of one class's shapes
 LEAST_AWKWARD = 3
-CELLS_ACROSS = 3  # a shape's thickness, where the map's limits allow
+CELLS_ACROSS = 2.5  # a shape's thickness, where the map's limits allow
 MAP_SIDES = (32, 96)
 
 
@@ -48,7 +48,7 @@ def needs_of(outlines: Outlines, classes: np.ndarray) -> Needs:
     trial = np.concatenate([random.permutation(indices)[:each] for indices in members])
     is_awkward = (star_ious(outlines[trial]) < STAR_IOU) | (slenderness[trial] >= THIN)
     counts, awkward = np.bincount(classes[trial]), np.bincount(classes[trial], is_awkward)
-    if not (awkward >= np.maximum(AWKWARD_SHARE * counts, min(LEAST_AWKWARD, len(trial)))).any():
+    if not (awkward >= np.maximum(AWKWARD_SHARE * counts, counts.clip(1, LEAST_AWKWARD))).any():
         return Needs(0, thickness)
     cells = CELLS_ACROSS * np.quantile(slenderness[trial][is_awkward], 0.75)
     return Needs(int(np.clip(8 * math.ceil(cells / 8), *MAP_SIDES)), thickness)

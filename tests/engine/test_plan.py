@@ -114,7 +114,18 @@ def test_small_frilled_objects_keep_the_fine_ray_grid(planned, clean):
     angles = np.linspace(0, 2 * np.pi, 200, endpoint=False)
     burr = 20 + (8 + 4 * np.cos(17 * angles))[:, None] * np.c_[np.cos(angles), np.sin(angles)]
     set_outlines(clean, lambda _: [burr.ravel().tolist()])
-    assert planned(get_config()).MODEL.CONTOURS.RAY_STEP.RAYS == 48
+    assert planned(get_config("default", {"MODEL.CONTOURS.MAP_SIDE": 0})).MODEL.CONTOURS.RAY_STEP.RAYS == 48
+
+
+@pytest.mark.parametrize(
+    ("name", "side"), [("default", 56), ("fast", 48), ("eigen_rcnn", 56), ("paper_tiny", 0)]
+)
+def test_thin_objects_get_maps_and_a_larger_input(planned, clean, name, side):
+    assert planned(get_config(name)).MODEL.CONTOURS.MAP_SIDE == 0
+    set_outlines(clean, lambda _: [[0, 0, 100, 0, 100, 5, 0, 5]])
+    cfg, stars = planned(get_config(name)), planned(get_config(name, {"MODEL.CONTOURS.MAP_SIDE": 0}))
+    assert (side, 0) == (cfg.MODEL.CONTOURS.MAP_SIDE, stars.MODEL.CONTOURS.MAP_SIDE)
+    assert (cfg.INPUT.MIN_SIZE_TEST > stars.INPUT.MIN_SIZE_TEST) == bool(side)
 
 
 @pytest.mark.parametrize(

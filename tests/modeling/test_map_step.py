@@ -13,6 +13,7 @@ from detectron2.engine import DefaultPredictor
 from detectron2.evaluation import COCOEvaluator, inference_on_dataset
 from doc_programs import ROOT, run_blocks
 from hypothesis import given
+from pycocotools import mask as mask_api
 from references import random_polygon, seeds
 
 from eigencontour_d2 import (
@@ -145,13 +146,13 @@ def test_files_keep_the_hole(folder, tmp_path, tile):
         rows = list(csv.DictReader(stream))
     shapes = shapely.from_geojson(next(tmp_path.glob("out/polygons/*")).read_text()).geoms
     ((row, ring),) = [(row, shape) for row, shape in zip(rows, shapes, strict=True) if row["class"] == "ring"]
-    true_area = scene(np.random.default_rng(1), 0)[0][0].sum()
+    true_area = mask_api.area(json.loads((folder / "val.json").read_text())["annotations"][0]["segmentation"])
     assert (
         ring.is_valid
         and len(ring.interiors) == 1
         and ring.area == pytest.approx(float(row["area"]), rel=0.01)
     )
-    assert ring.area == pytest.approx(true_area, rel=0.25)
+    assert ring.area == pytest.approx(true_area, rel=0.05)
 
 
 def test_the_documented_client_gets_the_hole(folder, tmp_path):

@@ -31,7 +31,7 @@ def test_a_bitmap_comes_back_with_every_part_and_hole(bitmap):
     frame = np.array([[0, 0, *bitmap.shape[::-1]]])
     cells = covered_cells(Outlines.from_bitmaps([bitmap]), frame, *bitmap.shape)
     assert cells[0] == pytest.approx(1.0 * bitmap, abs=1e-6)
-    traced = Outlines(*maps._traced(cells, frame.astype(float), 0.0))
+    traced = Outlines(*maps._traced(cells, frame.astype(float), 0.0, 0.0))
     parts = ndimage.label(bitmap, np.ones((3, 3)))[1]
     holes = ndimage.label(~np.pad(bitmap, 1))[1] - 1
     assert (len(traced.holes), traced.holes.sum()) == (parts + holes, holes)
@@ -53,11 +53,18 @@ def test_a_coarse_map_gives_a_ring_to_a_fraction_of_a_cell():
 def test_specks_go_and_empty_or_broken_maps_give_nothing():
     cells = np.zeros((3, 40, 40))
     cells[0, 5:30, 5:30], cells[0, 10, 10], cells[0, 35, 35], cells[0, 33:39, 2:8] = 1, 0, 1, 1
+    cells[0, 33:39, 12:18] = 0.7  # as large as the part beside it, but doubted
     cells[2] = np.nan
     traced = traced_maps(cells, np.array([[0, 0, 40, 40]] * 3))
     assert traced.shape_offsets.tolist() == [0, 2, 2, 2] and not traced.holes.any()
     assert areas_and_perimeters(traced)[0, 0] == pytest.approx(625 + 36 - 1)
     assert len(traced_maps(cells[:0], np.zeros((0, 4)))) == 0
+
+
+def test_a_hole_goes_with_its_doubted_part():
+    cells = np.zeros((1, 60, 60))
+    cells[0, :30, :30], cells[0, 40:52, 40:52], cells[0, 42:50, 42:50], cells[0, 43:49, 43:49] = 1, 0.7, 1, 0
+    assert traced_maps(cells, np.array([[0, 0, 60, 60]])).holes.tolist() == [False]
 
 
 def test_star_ious_of_known_shapes():
