@@ -44,13 +44,10 @@ class WholePipeline(nn.Module):
         guesses, scores = model.detect(model.preprocess([pixels[0]]).tensor, limits)
 
         # ONNX Runtime's convolutions refuse an empty batch, so a detection of score 0 rides along.
-        boxes, outputs, seeds = (
-            F.pad(rows, (0, 0, 0, 1)) for rows in (guesses.boxes, guesses.outputs, guesses.seeds)
-        )
+        fields = ("boxes", "outputs", "seeds")
+        rows: dict[str, Any] = {name: F.pad(getattr(guesses, name), (0, 0, 0, 1)) for name in fields}
         classes, scores = (F.pad(values, (0, 1)) for values in (guesses.classes, scores))
-        found = model.decoder(
-            guesses._replace(boxes=boxes, classes=classes, outputs=outputs, seeds=seeds), limits
-        )
+        found = model.decoder(guesses._replace(classes=classes, **rows), limits)
         kept, scores = model.decoder.select(found, scores, classes)
         boxes = found.boxes * (size / small).flip(0).repeat(2)
         results = [boxes, scores, classes, in_image(found.points, boxes, size.flip(0)), found.coefficients]

@@ -77,9 +77,7 @@ def plan(cfg: CfgNode, statistics: Statistics, start: Manifest | None) -> Config
     cfg.follow(start)
     cfg.set_class_count(len(statistics.class_names), "the training data")
     if cfg.INPUT.FROM_DATA:
-        if cfg.MODEL.CONTOURS.RAY_STEP.ENABLED:
-            side = statistics.map_side * cfg.INPUT.SIZE_FACTOR * cfg.INPUT.TEST_SIZE_FACTOR
-            cfg.fill({"MODEL.CONTOURS.MAP_SIDE": 8 * round(side / 8)})
+        _choose_maps(cfg, statistics)
         short, test_size = _short_sides(cfg, statistics)
         cfg.fill({"INPUT.MIN_SIZE_TEST": test_size, **_training_keys(cfg, statistics, short)})
         # The ray grid has no weights of its own, so it suits the new data, and not the old model.
@@ -87,8 +85,6 @@ def plan(cfg: CfgNode, statistics: Statistics, start: Manifest | None) -> Config
         lengths = short * statistics.lengths
         if np.quantile(lengths, 0.75) <= COARSE_GRID_REACH and statistics.coarse_iou >= COARSE_GRID_IOU:
             cfg.fill(COARSE_GRID)
-        if cfg.MODEL.CONTOURS.MAP_SIDE and EigenContourMaskHead.__name__ == cfg.MODEL.ROI_MASK_HEAD.NAME:
-            cfg.fill({"MODEL.ROI_HEADS.NMS_THRESH_TEST": MAPPED_BOX_NMS})
         wants_stride_16 = not start and np.quantile(lengths, 0.99) <= STRIDE_16_REACH
         if not cfg.is_open("MODEL.TIMM.MAX_STRIDE"):
             wants_stride_16 = cfg.MODEL.TIMM.MAX_STRIDE == 16
@@ -97,6 +93,15 @@ def plan(cfg: CfgNode, statistics: Statistics, start: Manifest | None) -> Config
     cfg.put({"INPUT.FROM_DATA": False})
     cfg.origins.standing.update(flattened(cfg))
     return cfg
+
+
+def _choose_maps(cfg: Config, statistics: Statistics) -> None:
+    """A model with a bitmap head needs no map, but its input size follows the side all the same."""
+    if cfg.MODEL.CONTOURS.RAY_STEP.ENABLED:
+        side = statistics.map_side * cfg.INPUT.SIZE_FACTOR * cfg.INPUT.TEST_SIZE_FACTOR
+        cfg.fill({"MODEL.CONTOURS.MAP_SIDE": max(8 * round(side / 8), 8) if side else 0})
+    if cfg.MODEL.CONTOURS.MAP_SIDE and EigenContourMaskHead.__name__ == cfg.MODEL.ROI_MASK_HEAD.NAME:
+        cfg.fill({"MODEL.ROI_HEADS.NMS_THRESH_TEST": MAPPED_BOX_NMS})
 
 
 def _rounded(size: float) -> int:

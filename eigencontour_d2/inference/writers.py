@@ -26,7 +26,8 @@ def geojson(found: Predictions) -> dict[str, Any]:
     for shape, index, score in zip(shapes, found.classes, found.scores.tolist(), strict=True):
         properties = {"objectType": "detection", "classification": {"name": found.class_names[index]}}
         properties["measurements"] = {"score": round(score, 4)}
-        if (geometry := shape.__geo_interface__)["coordinates"]:  # else the shape is empty
+        geometry = shape.__geo_interface__
+        if not shape.is_empty:
             features.append({"type": "Feature", "geometry": geometry, "properties": properties})
     return {"type": "FeatureCollection", "features": features}
 

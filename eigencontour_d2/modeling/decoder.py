@@ -40,7 +40,7 @@ class Guesses(NamedTuple):
     outputs: Tensor  # (K, 2 + m) for the centre and the leading coefficients, then any for the map step
     features: Tensor | None
     images: Tensor | None = None
-    seeds: Tensor | None = None  # (K, 2) the places that they were regressed from
+    seeds: Any = None  # (K, 2) the places that they were regressed from, if the head has such
 
     def only(self, chosen: Tensor, counts: list[int]) -> "Guesses":
         rows = (self.boxes[chosen], self.classes[chosen], self.outputs[chosen])
@@ -132,13 +132,6 @@ class ContourDecoder(nn.Module):
     def _regressed(self, outputs: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
         return self.coder.from_outputs(outputs[:, : self.contour_size].float(), classes)
 
-    def _step_inputs(self, step: RayStep | MapStep, guesses: Guesses) -> tuple[Any, ...]:
-        rays = self._rays(step, guesses)
-        if not self.makes_maps:
-            return guesses.features, guesses.images, rays
-        seeds = rays.centres if guesses.seeds is None else guesses.seeds
-        return guesses.features, guesses.images, rays, seeds, guesses.outputs[:, self.contour_size :]
-
     def distinct_guesses(self, guesses: Guesses, scores: Tensor, threshold: float) -> Tensor:
         """Which of one image's guesses are worth the step, best first. `threshold` is on their boxes' IoU."""
         if not isinstance(self.ray_step, MapStep):
@@ -158,7 +151,9 @@ class ContourDecoder(nn.Module):
             centres, coefficients = self._regressed(guesses.outputs.detach(), guesses.classes)
             radii = radii_toward(self.coder.radii(coefficients, guesses.classes), step.directions.T[None])
         centres = boxes[:, :2] + centres.clamp(0.05, 0.95) * box_sizes(boxes)
-        return Rays(guesses.counts, boxes, centres, self.coder.frames(boxes), radii)
+        seeds = centres if guesses.seeds is None else guesses.seeds
+        identities = guesses.outputs[:, self.contour_size :]
+        return Rays(guesses.counts, boxes, centres, self.coder.frames(boxes), radii, seeds, identities)
 
     def losses(self, guesses: Guesses, matched: Sequence[Instances], weights: Tensor) -> dict[str, Tensor]:
         """`matched` holds each guess's ground truth, from `add_targets`. `weights` (K,) sum to at most 1."""
@@ -176,46 +171,45 @@ class ContourDecoder(nn.Module):
         picks = [torch.randperm(count)[: self.ray_step.positives_per_image] for count in guesses.counts]
         rows = torch.arange(len(boxes)).split(guesses.counts)
         chosen = torch.cat([row[pick] for row, pick in zip(rows, picks, strict=True)])
-        inputs = self._step_inputs(self.ray_step, guesses.only(chosen, list(map(len, picks))))
+        rays = self._rays(self.ray_step, guesses.only(chosen, list(map(len, picks))))
         outlines = Outlines.concatenate([instances.gt_outlines for instances in matched])[chosen]
-        return losses | self.ray_step.losses(*inputs, outlines=outlines)
+        return losses | self.ray_step.losses(guesses.features, guesses.images, rays, outlines)
 
     def forward(self, guesses: Guesses, limits: Tensor | None = None) -> Contours:
         """With `limits`, each detection's image width and height, the step also corrects the boxes."""
-        step, boxes = self.ray_step, guesses.boxes
+        step, coder = self.ray_step, self.coder
+        boxes, classes = guesses.boxes, guesses.classes
         if step is None:
             with full_precision(boxes):
-                return self._contours(
-                    boxes, *self._regressed(guesses.outputs, guesses.classes), guesses.classes
-                )
-        inputs = self._step_inputs(step, guesses)
-        seen, quality = step(*inputs)
+                return self._contours(boxes, *self._regressed(guesses.outputs, classes), classes, in_box=True)
+        rays = self._rays(step, guesses)
+        seen, quality = step(guesses.features, guesses.images, rays)
         with full_precision(boxes):
-            rays, maps, frames = inputs[2], None, map_frames(inputs[2].boxes)
             if self.makes_maps:
-                maps, centres = seen, map_geometry.map_centres(seen, frames)
-                radii = map_geometry.map_radii(maps, frames, centres, rays.frames, step.directions)
-                extents = map_geometry.map_bounds(maps, frames)
-                quality = quality * (maps.amax(dim=(1, 2)) > 0.5)
+                frames = map_frames(rays.boxes)
+                centres, extents = (
+                    map_geometry.map_centres(seen, frames),
+                    map_geometry.map_bounds(seen, frames),
+                )
+                radii = map_geometry.map_radii(seen, frames, centres, rays.frames, step.directions)
+                quality = quality * (seen.amax(dim=(1, 2)) > 0.5)
             else:
                 centres, radii = rays.centres, seen
                 extents = bounds(star_points(centres, radii, step.directions, rays.frames))
             if limits is not None:
                 boxes = extents.clamp(min=0).minimum(limits.repeat(1, 2))
             corners, sizes = boxes[:, :2], box_sizes(boxes)
-            directions = (
-                self.coder.directions.T.contiguous() * (self.coder.frames(boxes) / rays.frames)[..., None]
-            )
-            coefficients = self.coder.project(radii_toward(radii, directions), guesses.classes)
+            directions = coder.directions.T.contiguous() * (coder.frames(boxes) / rays.frames)[..., None]
+            coefficients = coder.project(radii_toward(radii, directions), classes)
             # The step may see an object go on past a box that it has not corrected.
-            found = self._contours(
-                boxes, (centres - corners) / sizes, coefficients, guesses.classes, limits is not None
-            )
-            shares = None if maps is None else (frames - corners.repeat(1, 2)) / sizes.repeat(1, 2)
-        return found._replace(quality=quality, maps=maps, map_frames=shares)
+            in_box = limits is not None
+            found = self._contours(boxes, (centres - corners) / sizes, coefficients, classes, in_box)
+        if self.makes_maps:
+            found = found._replace(maps=seen, map_frames=(frames - corners.repeat(1, 2)) / sizes.repeat(1, 2))
+        return found._replace(quality=quality)
 
     def _contours(
-        self, boxes: Tensor, centres: Tensor, coefficients: Tensor, classes: Tensor, in_box: bool = True
+        self, boxes: Tensor, centres: Tensor, coefficients: Tensor, classes: Tensor, in_box: bool
     ) -> Contours:
         coder = self.coder
         radii = coder.radii(coefficients, classes)

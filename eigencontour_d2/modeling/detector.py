@@ -20,6 +20,7 @@ from eigencontour_d2.modeling.point_head import PointHead
 
 HEADS = {"AnchorHead": AnchorHead, "PointHead": PointHead}
 CANDIDATES_PER_DETECTION = 20  # how many enter NMS, for each that may leave it
+MAX_MAP_CANDIDATES = 6000  # NMS by shape compares all their boxes at once, which takes about 1 GB
 IMAGENET_STD = 58  # the ray step wants pixels of unit spread, which some stock configs do not give
 
 
@@ -173,6 +174,7 @@ class EigenContourDetector(nn.Module):
         rows, classes = ((scores > self.candidate_threshold) & has_area).nonzero().unbind(1)
         scores = scores[rows, classes]
         best = scores.argsort(descending=True)[: CANDIDATES_PER_DETECTION * self.max_detections]
+        best = best[:MAX_MAP_CANDIDATES] if self.decoder.makes_maps else best
         guesses = Guesses([best.shape[0]], boxes[rows[best]], classes[best], outputs[rows[best]], None)
         distinct = self.decoder.distinct_guesses(guesses, scores[best], self.nms_threshold)
         kept = best[distinct[: self.max_detections]]

@@ -54,7 +54,7 @@ def map_radii(maps: Tensor, frames: Tensor, centres: Tensor, units: Tensor, dire
 
 
 def map_ious(maps: Tensor, frames: Tensor, first: Tensor, second: Tensor) -> Tensor:
-    """The IoU of each pair of maps, from the share of a sample of the first one's cells that the second holds."""
+    """The IoU of each pair of maps, from how many of a sample of the first one's cells the second holds."""
     side = maps.shape[1]
     inside = (maps > 0.5).flatten(1).float()
     sizes = frames[:, 2:] - frames[:, :2]

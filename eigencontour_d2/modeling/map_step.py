@@ -25,6 +25,7 @@ HINTS = 8
 RAYS = 48
 MAX_SIDE = 256
 OUTPUT_GAIN = 4  # lets the logits become sure within a short schedule
+PRIOR_LOGIT = -1  # most cells are background
 ENTROPY_WEIGHT = 4
 TRAINED_CELLS = 48 * 48  # a larger map trains on fewer positives, so that a step takes about as long
 
@@ -64,7 +65,8 @@ class MapStep(nn.Module):
         fine = channels // 2
         self.narrow = nn.Conv2d(in_channels, fine, 1)
         self.hints = nn.Linear(HINTS + image_channels, fine)
-        self.identity = nn.Linear(IDENTITY_SIZE + 2 * fine, 2 * fine + 2 * channels)
+        self.widths = [fine, fine, channels, channels]  # of a gain and a bias for each of the two sizes
+        self.identity = nn.Linear(IDENTITY_SIZE + 2 * fine, sum(self.widths))
         self.down = _conv(fine, channels, kernel_size=2, stride=2)
         # Together they see across the whole map.
         dilations = [2**power for power in range((side // 8).bit_length())]
@@ -91,57 +93,47 @@ class MapStep(nn.Module):
             **sizes,
         }
 
-    def _hints(self, rays: Rays, seeds: Tensor, points: Tensor, sizes: Tensor) -> Tensor:
-        """(K, HINTS, G x G) where each cell lies: in the map, in the coarse contour and from the seed."""
+    def _hints(self, rays: Rays, points: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:
+        """(K, G x G, HINTS) that say where each cell lies, and (K, G x G) how near it is to the seed."""
         offsets = (points - rays.centres[..., None]) / rays.frames[..., None]
-        reach = radii_toward(rays.radii, offsets + 1e-6).clamp(max=4)  # above 1 inside the contour
-        from_seed = (points - seeds[..., None]) / sizes[..., None]
-        near_seed = (-((points - seeds[..., None]) / (2 * self.stride)).square().sum(dim=1)).exp()
+        reach = radii_toward(rays.radii, offsets + 1e-6).clamp(max=4)  # above 1 inside the coarse contour
+        from_seed = points - rays.seeds[..., None]
+        near_seed = 2 * (-(from_seed / (2 * self.stride)).square().sum(dim=1)).exp()
         log_cells = (sizes / self.side).log()
         x, y = 4 * self.shares - 2
-        planes = [(2 * reach - 2).tanh(), x, y, *(2 * from_seed).unbind(1), 2 * near_seed]
+        planes = [(2 * reach - 2).tanh(), x, y, *(2 * from_seed / sizes[..., None]).unbind(1), near_seed]
         planes += [log_cells.mean(dim=1, keepdim=True), log_cells[:, :1] - log_cells[:, 1:]]
-        return torch.stack([plane.expand_as(reach) for plane in planes], dim=1)
+        return torch.stack([plane.expand_as(reach) for plane in planes], dim=1).transpose(1, 2), near_seed
 
-    def _look(
-        self, features: Tensor, images: Tensor | None, rays: Rays, seeds: Tensor, identities: Tensor
-    ) -> tuple[Tensor, Tensor]:
+    def _look(self, features: Tensor, images: Tensor | None, rays: Rays) -> tuple[Tensor, Tensor]:
         """(K, G, G) inside logits, and (K,) logits of the map's IoU."""
         frames = map_frames(rays.boxes)
         sizes = frames[:, 2:] - frames[:, :2]
         points = frames[:, :2, None] + self.shares * sizes[..., None]
-        hints = self._hints(rays, seeds, points, sizes).transpose(1, 2)
+        hints, near_seed = self._hints(rays, points, sizes)
         if images is not None:
             hints = torch.cat([hints, sample_maps(images, points, rays.counts)], dim=2)
-        sampled = sample_maps(self.narrow(features), points / self.stride, rays.counts)
         hinted = self.hints(hints)
+        sampled = sample_maps(self.narrow(features), points / self.stride, rays.counts).to(hinted.dtype)
 
         # What the object looks like, to the head and round its seed, tells it from a neighbour.
-        near_seed = hints[:, None, :, 5] + 1e-6
-        near_seed = (near_seed / near_seed.sum(dim=2, keepdim=True)).to(hinted.dtype)
-        looks = torch.cat(
-            [identities[:, None].to(hinted.dtype), near_seed @ sampled.to(hinted.dtype), near_seed @ hinted],
-            dim=2,
+        weights = near_seed[:, None] + 1e-6
+        weights = (weights / weights.sum(dim=2, keepdim=True)).to(hinted.dtype)
+        looks = [rays.identities[:, None].to(hinted.dtype), weights @ sampled, weights @ hinted]
+        gain, bias, coarse_gain, coarse_bias = self.identity(torch.cat(looks, dim=2)).split(
+            self.widths, dim=2
         )
-        fine_channels, channels = hinted.shape[2], self.down.out_channels
-        gain, bias, coarse_gain, coarse_bias = self.identity(looks).split(
-            [fine_channels] * 2 + [channels] * 2, dim=2
-        )
-        fine = torch.addcmul(hinted + bias, sampled.to(hinted.dtype), 1 + gain)
+        fine = torch.addcmul(hinted + bias, sampled, 1 + gain)
         fine = fine.unflatten(1, (self.side, self.side)).permute(0, 3, 1, 2)
+        coarse = self.down(F.relu(fine)).permute(0, 2, 3, 1)
+        coarse = torch.addcmul(coarse_bias[:, None], coarse, 1 + coarse_gain[:, None]).permute(0, 3, 1, 2)
 
-        coarse = torch.addcmul(
-            coarse_bias.transpose(1, 2)[..., None],
-            self.down(F.relu(fine)),
-            1 + coarse_gain.transpose(1, 2)[..., None],
-        )
-        coarse = coarse.contiguous(memory_format=torch.channels_last)
         for conv in self.context:
             coarse = coarse + conv(F.relu(coarse))
         hidden = fine + F.interpolate(self.up(F.relu(coarse)), scale_factor=2.0)
         for conv in self.detail:
             hidden = F.relu(conv(hidden), inplace=True)
-        logits = OUTPUT_GAIN * self.inside(hidden)[:, 0].float() - 1
+        logits = OUTPUT_GAIN * self.inside(hidden)[:, 0].float() + PRIOR_LOGIT
         return logits, self._quality_logits(coarse, logits.detach().sigmoid(), sizes)
 
     def _quality_logits(self, coarse: Tensor, inside: Tensor, sizes: Tensor) -> Tensor:
@@ -158,24 +150,16 @@ class MapStep(nn.Module):
         ]
         return self.quality(torch.cat(summary, dim=1))[:, 0].float()
 
-    def forward(
-        self, features: Tensor, images: Tensor | None, rays: Rays, seeds: Tensor, identities: Tensor
-    ) -> tuple[Tensor, Tensor]:
+    def forward(self, features: Tensor, images: Tensor | None, rays: Rays) -> tuple[Tensor, Tensor]:
         """(K, G, G) maps over `map_frames`, and (K,) estimates of each one's IoU with its object."""
-        logits, quality = self._look(features, images, rays, seeds, identities)
+        logits, quality = self._look(features, images, rays)
         return logits.sigmoid(), quality.sigmoid()
 
     def losses(
-        self,
-        features: Tensor,
-        images: Tensor | None,
-        rays: Rays,
-        seeds: Tensor,
-        identities: Tensor,
-        outlines: Outlines,
+        self, features: Tensor, images: Tensor | None, rays: Rays, outlines: Outlines
     ) -> dict[str, Tensor]:
         """`outlines` holds each detection's true shape."""
-        logits, quality = self._look(features, images, rays, seeds, identities)
+        logits, quality = self._look(features, images, rays)
         frames = map_frames(rays.boxes)
         truth = torch.from_numpy(covered_cells(outlines, frames.cpu().numpy(), self.side, self.side)).to(
             logits

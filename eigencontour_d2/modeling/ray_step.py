@@ -35,6 +35,9 @@ class Rays(NamedTuple):
     centres: Tensor  # (K, 2) in pixels, inside the boxes
     frames: Tensor  # (K, 2) pixels for each unit of radius
     radii: Tensor  # (K, R) of the coarse contour
+    # For the map step: (K, 2) the places that the head saw them from, and what it says they look like.
+    seeds: Any = None
+    identities: Any = None
 
 
 def radii_toward(radii: Tensor, directions: Tensor) -> Tensor:

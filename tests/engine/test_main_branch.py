@@ -69,7 +69,7 @@ def test_a_config_that_main_wrote_opens(tmp_path):
     written["MODEL"]["ROI_BOX_HEAD"] |= {"FED_LOSS_NUM_CLASSES": 50, "FED_LOSS_FREQ_WEIGHT_POWER": 0.5}
     (tmp_path / "config.yaml").write_text(yaml.safe_dump(written))
     cfg = get_config(tmp_path / "config.yaml")
-    assert cfg == get_config("eigen_rcnn")
+    assert yaml.safe_load(cfg.dump()) == yaml.safe_load(get_config("eigen_rcnn").dump())
     if "USE_SIGMOID_CE" not in cfg.MODEL.ROI_BOX_HEAD:  # then a value that matters cannot be honoured
         written["MODEL"]["ROI_BOX_HEAD"]["USE_SIGMOID_CE"] = True
         (tmp_path / "config.yaml").write_text(yaml.safe_dump(written))

@@ -35,6 +35,7 @@ def test_two_ranks_share_one_basis_and_survive_empty_images(quick_config, scenes
     variants = [
         ("detector", "SOLVER.AMP.ENABLED", True),
         ("detector", "MODEL.CONTOURS.RAY_STEP.ENABLED", False),
+        ("detector", "MODEL.CONTOURS.MAP_SIDE", 16),
         ("rcnn",),
     ]
     configs = [

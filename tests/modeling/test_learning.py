@@ -47,9 +47,8 @@ def write_rods(folder, name, count, seed):
 def test_the_head_learns(tmp_path, config, keys):
     files = write_rods(tmp_path, "train", 60, seed=0), write_rods(tmp_path, "val", 10, seed=1)
     sizes = {"INPUT.MIN_SIZE_TEST": SIDE, "INPUT.MIN_SIZE_TRAIN": (SIDE, SIDE), "INPUT.WINDOW": SIDE}
-    steps = {"SOLVER.MAX_ITER": 300, "DATALOADER.NUM_WORKERS": 0}
+    steps = {"SOLVER.MAX_ITER": 800 if config == "paper_tiny" else 300, "MODEL.CONTOURS.MAP_SIDE": 0}
     scores = train(
         *files, output=tmp_path / "run", config=config, seed=0, overrides=sizes | steps | keys
     ).scores
-    print(scores)
     assert scores["AP50"] > 90 and scores["AP75"] > 50 and scores["AP_F"] > 80

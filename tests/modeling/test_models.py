@@ -14,6 +14,7 @@ from eigencontour_d2.data.catalog import register_paths
 from eigencontour_d2.engine.checkpoints import Checkpoint, ContourCheckpointer
 from eigencontour_d2.io.images import write_image
 from eigencontour_d2.model_zoo import config_names
+from eigencontour_d2.modeling.instances import to_predictions
 from eigencontour_d2.shapes.rle import rles_to_bitmaps
 
 SMALL = [
@@ -68,7 +69,10 @@ def step_and_predict(cfg, mapper_class=ContourMapper):
         (output,) = model.eval()([{"image": mapper(records[0])["image"], "height": 128, "width": 192}])
     found = output["instances"]
     assert found.image_size == (128, 192) and len(found) > 0
-    if found.has("pred_contours"):
+    if found.has("pred_maps"):
+        masks = rles_to_bitmaps(to_predictions(found).rles(), 128, 192)
+        assert np.array_equal(found.pred_masks.numpy(), masks)
+    elif found.has("pred_contours"):
         masks = rles_to_bitmaps(polygons_to_rles(contours(found).numpy(), 128, 192), 128, 192)
         assert np.array_equal(found.pred_masks.numpy(), masks) and masks.any()
     return output
@@ -101,6 +105,13 @@ def test_every_config_trains_and_predicts(quick_config, name):
 def test_the_mask_head_in_stock_models_under_the_stock_mapper(quick_config, name, overrides):
     cfg = quick_config(stock_zoo.get_config_file(name), *SMALL, *RESNET18, *OUR_HEAD, *overrides)
     assert step_and_predict(cfg, DatasetMapper)["instances"].has("pred_contours")
+
+
+@pytest.mark.parametrize("name", ["demo", "quick_schedules/rcnn"])
+def test_the_map_step_uses_every_weight_under_the_stock_mapper(quick_config, monkeypatch, name):
+    monkeypatch.setattr("eigencontour_d2.modeling.map_step.PRIOR_LOGIT", 2)  # so that it finds something
+    cfg = quick_config(name, *SMALL, "MODEL.CONTOURS.MAP_SIDE", 16)
+    assert step_and_predict(cfg, DatasetMapper)["instances"].pred_masks.any()
 
 
 @pytest.fixture
