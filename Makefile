@@ -9,8 +9,9 @@ env: $(READY)
 demo: $(READY)
 	$(BIN)/eigencontour demo
 
+# The tests' networks are too small to share out, so each core takes test files of its own.
 test: $(READY)
-	$(BIN)/python -m pytest $(ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -15,6 +15,10 @@ dependencies:
   - scikit-learn=1.9
   - py-opencv=4.13=headless*
   - pillow=12.3
+  - tifffile=2026.9
+  - imagecodecs=2026.5  # later builds conflict with OpenCV's
+  - anyascii=0.3
+  - filelock=4
   - pycocotools=2.0.11
   - shapely=2.2
   - matplotlib-base=3.11
@@ -26,6 +30,7 @@ dependencies:
   - pip=26
   - python-build=1.6
   - pytest=9.1
+  - pytest-xdist=3
   - hypothesis=6.170
   - ruff=0.16
   - mypy=1.20

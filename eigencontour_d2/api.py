@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from eigencontour_d2.errors import InputError
-from eigencontour_d2.files import PathLike, read_json, refuse_overwriting
+from eigencontour_d2.files import PathLike, locked, read_json, refuse_overwriting
 from eigencontour_d2.io.dataset import CocoDataset
 from eigencontour_d2.io.formats.coco import read_coco
 from eigencontour_d2.manifest import USUAL_MIN_SCORE
@@ -21,22 +21,26 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
-def read_dataset(path: PathLike, images: PathLike | None = None) -> CocoDataset:
+def read_dataset(
+    path: PathLike, images: PathLike | None = None, crowds_as_objects: bool = False
+) -> CocoDataset:
     """A checked data set. What can be repaired is, and anything else raises `InputError`.
 
     Args:
         path: a COCO file.
         images: the folder of its images. If it is given, each image is found and read, and gets its `path`.
+        crowds_as_objects: disregard `iscrowd`, which CVAT sets on every mask that was painted with a brush.
 
     >>> dataset = read_dataset("val.json", images="images")
     >>> dataset.class_names[0], dataset.images[0].path.name, len(dataset.outlines) == len(dataset)
     ('ellipse', 'val_0001.jpg', True)
     """
+    dataset = read_coco(path, crowds_as_objects=crowds_as_objects)
     if images is None:
-        return read_coco(path)
+        return dataset
     from eigencontour_d2.io.image_files import located
 
-    return located(read_coco(path), images)
+    return located(dataset, images)
 
 
 def train(
@@ -51,6 +55,8 @@ def train(
     weights: PathLike | None = None,
     seed: int | None = None,
     resume: bool = False,
+    channels: Sequence[int] | None = None,
+    crowds_as_objects: bool = False,
     overrides: Mapping[str, Any] | Sequence[Any] = (),
 ) -> Predictor:
     """Train a model, score it and draw its predictions, all into a run folder.
@@ -66,6 +72,8 @@ def train(
         weights: a checkpoint or a run folder to start from.
         seed: for the first weights and the order of the images.
         resume: go on from the last checkpoint in `output`, with that run's own data and settings.
+        channels: up to three of an instrument's channels, counted from 1. The model remembers them.
+        crowds_as_objects: as in `read_dataset`.
         overrides: config values by key, or as a list of keys and values in turn.
 
     Returns:
@@ -81,8 +89,14 @@ def train(
     cfg = get_config(config or (None if resume else "default"), overrides)
     paths = {"OUTPUT_DIR": str(Path(output).absolute()), "MODEL.WEIGHTS": weights and str(weights)}
     arguments.set_arguments(cfg, {**paths, "SOLVER.MINUTES": minutes and float(minutes), "SEED": seed})
-    arguments.set_data(cfg, data, val, images, val_fraction, resume)
-    jobs.train(cfg, resume)
+    reading = {
+        "INPUT.CHANNELS": channels and tuple(channels),
+        "DATASETS.CROWDS_AS_OBJECTS": crowds_as_objects or None,
+    }
+    arguments.set_arguments(cfg, reading)
+    with locked(output):
+        arguments.set_data(cfg, data, val, images, val_fraction, resume)
+        jobs.train(cfg, resume)
     logger.info("the model and its results are in %s", output)
     return load_predictor(output)
 
@@ -101,7 +115,14 @@ def demo(output: PathLike | None, config: PathLike, minutes: float, scenes: int)
 
 
 def load_predictor(
-    path: PathLike, min_score: float = USUAL_MIN_SCORE, device: str | None = None
+    path: PathLike,
+    min_score: float = USUAL_MIN_SCORE,
+    device: str | None = None,
+    *,
+    threshold: float | None = None,
+    channels: Sequence[int] | None = None,
+    tile: int | None = None,
+    whole: bool = False,
 ) -> Predictor:
     """A trained model. It needs neither its training data nor a download.
 
@@ -109,11 +130,21 @@ def load_predictor(
         path: a run folder, a checkpoint, or an .onnx file. The last needs neither torch nor detectron2.
         min_score: detections under it are left out.
         device: torch's, such as "cpu" or "cuda:1". By default it is a GPU, if there is one.
+        threshold: the score from which a detection is an object, in place of the model's own.
+        channels: up to three of an instrument's channels, counted from 1, in place of the model's own.
+        tile: see every image at the trained magnification, in tiles of this side; 0 lets the model choose it.
+        whole: scale every image to the network's size. With neither, an image of an unusual size is
+            tried both ways.
 
     >>> objects = load_predictor("run")("photo.jpg").objects()
     >>> bool(objects.scores.min() >= objects.threshold)
     True
     """
+    predictor = _predictor(path, min(min_score, 1 if threshold is None else threshold), device)
+    return predictor.with_options(threshold, channels, tile, whole)
+
+
+def _predictor(path: PathLike, min_score: float, device: str | None) -> Predictor:
     if Path(path).suffix.lower() == ".onnx":
         from eigencontour_d2.inference.onnx_predictor import OnnxPredictor
 
@@ -133,10 +164,9 @@ def predict(
     output: PathLike,
     *,
     images: PathLike | None = None,
-    min_score: float = USUAL_MIN_SCORE,
-    tile: int | None = None,
     extras: Collection[str] = (),
-) -> list[str]:
+    **options: Any,
+) -> dict[str, Any]:
     """Write a model's results for many images into a folder, as `eigencontour predict` does.
 
     Args:
@@ -144,19 +174,20 @@ def predict(
         inputs: images, folders and videos, or one COCO file.
         output: the folder that gets `results.json` and `images.json`.
         images: the folder of a COCO file's images.
-        min_score: for a model that is given by its path.
-        tile: the side of the tiles to cut large images into; 0 for the training images' size.
         extras: any of "overlays", "polygons" and "csv".
+        options: those of `load_predictor`, for a model that is given by its path.
 
     Returns:
-        A message for each input that could not be read. The others are done.
+        The counts of `images` and `objects`, the `threshold`, and under `failures` a message for each input
+        that could not be read. The others are done.
 
-    >>> predict("run", "val.json", "found", extras=["csv"])
-    []
+    >>> predict("run", "val.json", "found", extras=["csv"])["images"]
+    6
     >>> evaluate("val.json", "found/results.json")["AP50"] > 25
     True
     """
     from eigencontour_d2.inference.predicting import predict_source
+    from eigencontour_d2.inference.writers import is_own_output
     from eigencontour_d2.io.sources import open_source
 
     folder = Path(output)
@@ -167,20 +198,27 @@ def predict(
         raise InputError(f"there is no output {unknown.pop()!r}; choose from overlays, polygons and csv")
     for name in ("images.json", "results.json"):
         refuse_overwriting(folder / name, *paths)
-    source = open_source(paths, images, skip=folder / "overlays")
-    predictor = model if callable(model) else load_predictor(model, min_score)
-    return predict_source(predictor, source, folder, extras, tile)
+    if callable(model) and options:
+        raise InputError(f"give {', '.join(options)} to `load_predictor`, or give `predict` the model's path")
+    source = open_source(paths, images, is_own_output)
+    predictor = model if callable(model) else load_predictor(model, **options)
+    return predict_source(predictor, source, folder, extras)
 
 
 def evaluate(
-    ground_truth: PathLike | CocoDataset, results: PathLike | Predictor, max_dets: int = 100
+    ground_truth: PathLike | CocoDataset,
+    results: PathLike | Predictor,
+    max_dets: int | None = None,
+    crowds_as_objects: bool = False,
 ) -> dict[str, Any]:
     """Mask AP, AP_F, Boundary AP and box AP, in percent, and under `per_class` the same for each class.
 
     Args:
         ground_truth: a COCO file, or a data set from `read_dataset`.
         results: a COCO results file, or a predictor to run on the data set's images.
-        max_dets: the detections that count, for each image and class.
+        max_dets: the detections that count, for each image and class. By default COCO's 100, or enough
+            for the busiest image.
+        crowds_as_objects: as in `read_dataset`, for a file.
 
     >>> scores = evaluate("val.json", load_predictor("run"))
     >>> round(scores["AP"]) == round(evaluate("val.json", "run/results.json")["AP"])
@@ -189,7 +227,11 @@ def evaluate(
     from eigencontour_d2.io.formats.results import detections_from, read_results
     from eigencontour_d2.metrics.average_precision import score_detections
 
-    dataset = ground_truth if isinstance(ground_truth, CocoDataset) else read_coco(ground_truth)
+    dataset = (
+        ground_truth
+        if isinstance(ground_truth, CocoDataset)
+        else read_dataset(ground_truth, None, crowds_as_objects)
+    )
     if not dataset.usable.any():
         raise InputError(f"{dataset.source} has no objects to score against")
     if not callable(results):

@@ -67,6 +67,7 @@ def add_eigencontour_config(cfg: Any) -> None:
     yolo.SCORE_THRESH_TEST = 0.05
     yolo.CANDIDATE_THRESH = 0.05  # on the head's score, before the ray step spends time on a detection
     yolo.NMS_THRESH_TEST = 0.5
+    yolo.GUESS_NMS_THRESH = 0.45  # on the IoU of the regressed contours' hulls, before the map step
 
     # The network under YoloNeck, build_any_fpn_backbone and build_any_retinanet_backbone.
     cfg.MODEL.BACKBONE.BOTTOM_UP = "TimmBackbone"
@@ -87,8 +88,18 @@ def add_eigencontour_config(cfg: Any) -> None:
     cfg.MODEL.GROUPING.PRESET = "default"  # or "paper"
     cfg.MODEL.GROUPING.SHOTS = 0  # training images a class, drawn with SEED; 0 takes all
 
+    # How a model reads and scales images. Training works them out, and they follow trained weights.
+    cfg.INPUT.CHANNELS = ()  # up to three of an instrument's, counted from 1
+    cfg.INPUT.LEVELS = (0, 255)  # for a deep image's darkest and brightest parts; see `PixelRule`
+    cfg.INPUT.CONTRAST = 30.0
+    cfg.INPUT.RESTORE_8_BITS = True
+    cfg.INPUT.SCALE = 0.0  # above 0, every image is scaled by this, whatever its size; see `Magnification`
+    cfg.INPUT.TRAINED_SCALES = ()
+    cfg.INPUT.OBJECT_LENGTH = 0
+
     # The keys below act in this plugin's trainer; detectron2's own script passes over them.
     cfg.DATASETS.IMAGE_ROOT = ""  # for data sets named by a .json path; by default beside the file
+    cfg.DATASETS.CROWDS_AS_OBJECTS = False  # for those too: disregard `iscrowd`
     cfg.INPUT.FROM_DATA = False  # derive the sizes, flips and detection limit that nobody has set
     cfg.INPUT.SIZE_FACTOR = 1.0  # on the derived input size
     cfg.INPUT.TEST_SIZE_FACTOR = 1.0  # on that again, for prediction alone
@@ -104,5 +115,5 @@ def add_eigencontour_config(cfg: Any) -> None:
     cfg.SOLVER.ADAMW.MUON_FACTOR = 0.0  # above 0, new hidden layers take orthogonalised steps of this size
     cfg.SOLVER.ADAMW.WEIGHT_DECAY = 0.05
     cfg.SOLVER.CHECKPOINTS_KEPT = 0  # beside the final one; 0 keeps all
-    cfg.TEST.MAX_DETS = 100  # scored for each image and class; 100 is COCO's rule
+    cfg.TEST.MAX_DETS = 0  # scored for each image and class; 0 gives COCO's 100, or enough for the busiest
     cfg.setdefault("FLOAT32_PRECISION", "")  # of GPUs; detectron2's main branch has this key already

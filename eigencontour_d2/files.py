@@ -1,16 +1,19 @@
 """Atomic outputs, versioned archives, and users' text in file names and spreadsheets."""
 
+import codecs
 import csv
 import gc
 import json
 import os
 import re
+import shutil
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -18,6 +21,7 @@ from eigencontour_d2.errors import InputError, check_version
 from eigencontour_d2.limits import MAX_ARCHIVE_BYTES
 
 PathLike = str | os.PathLike[str]
+LOCK = ".eigencontour.lock"
 
 
 @contextmanager
@@ -37,6 +41,25 @@ def replacing(path: PathLike) -> Iterator[Path]:
         scratch.unlink(missing_ok=True)
 
 
+@contextmanager
+def locked(folder: PathLike) -> Iterator[None]:
+    """Keep other jobs out of an output folder. The system frees the lock if this process dies."""
+    from filelock import FileLock, Timeout
+
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    lock = FileLock(Path(folder).resolve() / LOCK, timeout=0, is_singleton=True)  # so one job may lock twice
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(
+            f"another job is writing into {folder}; wait for it, or choose another folder"
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
 def write_text(path: PathLike, text: str) -> None:
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8")
@@ -46,24 +69,31 @@ def write_json(path: PathLike, content: Any, indent: int | None = None) -> None:
     write_text(path, json.dumps(content, indent=indent, allow_nan=False))
 
 
+class JsonList:
+    """A long list that is written a batch at a time: alone, or as the value of `key` beside a header's."""
+
+    def __init__(self, stream: IO[str], header: Mapping[str, Any] | None = None, key: str = "") -> None:
+        self.stream = stream
+        stream.write("[" if header is None else json.dumps({**header, key: []})[:-2])
+        self.closing, self.start = "]" if header is None else "]}", stream.tell()
+
+    def extend(self, batch: list[Any]) -> None:
+        if batch:
+            self.stream.write(",\n" if self.stream.tell() > self.start else "")
+            self.stream.write(json.dumps(batch, allow_nan=False, separators=(",", ":"))[1:-1])
+
+    def close(self) -> None:
+        self.stream.write(self.closing)
+
+
 @contextmanager
 def json_list_writer(
     path: PathLike, header: Mapping[str, Any] | None = None, key: str = ""
 ) -> Iterator[Callable[[list[Any]], None]]:
-    """Write a long list a batch at a time: alone, or as the value of `key` beside a header's."""
-    opening, closing = ("[", "]") if header is None else (json.dumps({**header, key: []})[:-2], "]}")
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8") as stream:
-        stream.write(opening)
-        separator = ""
-
-        def extend(batch: list[Any]) -> None:
-            nonlocal separator
-            if batch:
-                stream.write(separator + json.dumps(batch, allow_nan=False, separators=(",", ":"))[1:-1])
-                separator = ",\n"
-
-        yield extend
-        stream.write(closing)
+        entries = JsonList(stream, header, key)
+        yield entries.extend
+        entries.close()
 
 
 @contextmanager
@@ -85,6 +115,10 @@ def read_json(path: PathLike, **options: Any) -> Any:
         raise InputError(f"{path}: {error.strerror}") from None
     except InputError:
         raise
+    except UnicodeDecodeError as error:
+        raise InputError(
+            f"{path} has another text encoding (at byte {error.start:,}); save it as UTF-8"
+        ) from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON: {error}") from None
 
@@ -101,18 +135,26 @@ def csv_cell(value: Any) -> Any:
     return f"'{value}" if is_formula else value
 
 
-@contextmanager
-def csv_writer(path: PathLike) -> Iterator[Callable[[Iterable[Sequence[Any]]], None]]:
-    with (
-        replacing(path) as scratch,
-        scratch.open("w", newline="", encoding="utf-8", errors="replace") as stream,
-    ):
-        yield lambda rows: csv.writer(stream).writerows([csv_cell(value) for value in row] for row in rows)
+def write_rows(stream: IO[str], rows: Iterable[Sequence[Any]]) -> None:
+    csv.writer(stream).writerows([csv_cell(value) for value in row] for row in rows)
+
+
+def place_csv(table: Path, path: PathLike) -> None:
+    """Copy UTF-8 text. Excel needs a byte-order mark to know it, which plain ASCII does without."""
+    with table.open("rb") as source, replacing(path) as scratch, scratch.open("wb") as target:
+        if not all(line.isascii() for line in source):
+            target.write(codecs.BOM_UTF8)
+        source.seek(0)
+        shutil.copyfileobj(source, target)
 
 
 def write_csv(path: PathLike, rows: Iterable[Sequence[Any]]) -> None:
-    with csv_writer(path) as add_rows:
-        add_rows(rows)
+    with tempfile.TemporaryDirectory() as folder:
+        with (table := Path(folder, "table")).open(
+            "w", newline="", encoding="utf-8", errors="replace"
+        ) as stream:
+            write_rows(stream, rows)
+        place_csv(table, path)
 
 
 def safe_name(text: str) -> str:

@@ -21,8 +21,11 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     import numba  # a third of a second, which programs that only map over threads need not pay
 
     # No kernel is passed as a function, and that wrapper would take time to compile.
-    lean: dict[str, Any] = {"no_cfunc_wrapper": True}
-    return numba.njit(cache=True, nogil=True, error_model="numpy", **lean)(function)
+    options: dict[str, Any] = {"no_cfunc_wrapper": True, "nogil": True, "error_model": "numpy"}
+    try:
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # there is no folder to write in, so each process compiles for itself
+        return numba.njit(**options)(function)
 
 
 def core_count() -> int:

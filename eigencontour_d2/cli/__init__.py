@@ -8,9 +8,13 @@ import argparse
 import atexit
 import ctypes
 import gc
+import io
 import logging
 import os
 import platform
+import signal
+import sys
+import threading
 import warnings
 from collections.abc import Sequence
 
@@ -35,6 +39,10 @@ def tune_process() -> None:
     # Importing torch makes many lasting objects, and going over them takes a third of a short command.
     gc.set_threshold(5000, 100)
     atexit.register(gc.freeze)
+    if threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop saves what Ctrl-C does
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the console lacks letters for
     # glibc hands each freed feature map back to the system, and every step then faults it in again.
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
@@ -53,6 +61,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     # The libraries' own complaints about an image would come on top of our one message.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     warnings.filterwarnings("ignore", module="PIL")
+    logging.getLogger("tifffile").setLevel(logging.CRITICAL)
+    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     tune_process()
     logger = logging.getLogger("eigencontour_d2")
     logger.handlers, logger.propagate = [logging.StreamHandler()], False

@@ -67,7 +67,8 @@ def learn(args: argparse.Namespace) -> None:
 def classify(args: argparse.Namespace) -> None:
     """Rank the classes for each image."""
     from eigencontour_d2.grouping import GroupingClassifier
-    from eigencontour_d2.io.images import find_images, read_image
+    from eigencontour_d2.io.finding import find_images
+    from eigencontour_d2.io.images import read_image
 
     classifier, paths = GroupingClassifier.load(args.model), find_images(args.inputs)
     if not paths:

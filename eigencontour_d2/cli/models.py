@@ -5,7 +5,16 @@ import logging
 from argparse import Namespace
 from typing import Any
 
-from eigencontour_d2.cli.options import Commands, add_command, fraction, positive_float, positive_int
+from eigencontour_d2.cli.options import (
+    Add,
+    Commands,
+    Numbers,
+    add_command,
+    add_crowds_option,
+    fraction,
+    positive_float,
+    positive_int,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -21,14 +30,19 @@ def add_commands(commands: Commands) -> None:
     add("--weights", metavar="FILE", help="start from this checkpoint or run folder")
     add("--seed", type=int)
     add("--resume", action="store_true", help="go on from the last checkpoint, with the run's own settings")
+    _add_channels(add)
+    add_crowds_option(add)
     add("overrides", nargs="*", default=[], metavar="KEY VALUE", help="config keys to change")
 
-    add = add_command(commands, predict, output="DIR")
+    add = add_command(commands, predict, output="DIR", has_json=True)
     add("model", metavar="MODEL", help="a run folder, a checkpoint or an .onnx file")
     add("inputs", nargs="+", metavar="INPUT")
     add("--images", metavar="DIR", help="a COCO file's images (default: below its folder)")
     add("--min-score", type=fraction, default=0.05, help="default: 0.05")
-    text = "cut large images into tiles (default side: the training images')"
+    add("--threshold", type=fraction, metavar="T", help="the score of an object (default: the model's)")
+    _add_channels(add)
+    add("--whole", action="store_true", help="scale every image to the network's size, however large")
+    text = "see every image at the trained magnification, in tiles"
     add("--tile", type=positive_int, nargs="?", const=0, metavar="SIDE", help=text)
     extra = {"dest": "extras", "action": "append_const", "default": []}
     add("--overlays", const="overlays", help="draw the outlines on each image", **extra)
@@ -38,7 +52,8 @@ def add_commands(commands: Commands) -> None:
     add = add_command(commands, evaluate, has_json=True)
     add("ground_truth", metavar="GT.json")
     add("results", metavar="RESULTS.json")
-    add("--max-dets", type=positive_int, default=100, help="detections an image and class (default: 100)")
+    add("--max-dets", type=positive_int, help="detections an image and class (default: 100, or enough)")
+    add_crowds_option(add)
 
     add = add_command(commands, export, output="model.onnx")
     add("model", metavar="RUN", help="a run folder or a checkpoint")
@@ -49,6 +64,11 @@ def add_commands(commands: Commands) -> None:
     add("--minutes", type=positive_float, default=3.0, help="of training (default: 3)")
     add("--config", default="demo", metavar="NAME")
     add("--scenes", type=positive_int, default=1000, help="to train on; a tenth as many are scored")
+
+
+def _add_channels(add: Add) -> None:
+    text = "up to three of an instrument's channels, counted from 1"
+    add("--channels", nargs="+", action=Numbers, metavar="N", help=text)
 
 
 def _call_api(args: Namespace) -> Any:
@@ -67,9 +87,13 @@ def train(args: Namespace) -> None:
 
 def predict(args: Namespace) -> int:
     """Find objects and their outlines in images, folders, videos or a COCO file's images."""
-    failures = _call_api(args)
-    unread = f"; {len(failures)} inputs could not be read" if failures else ""
-    logger.info("results are in %s%s", args.output, unread)
+    report = _call_api(args)
+    failures = report["failures"]
+    unread = f"; {len(failures)} inputs could not be read in full" if failures else ""
+    counts = "{objects:,} objects in {images:,} images, from a score of {threshold:g}".format(**report)
+    logger.info("%s; results are in %s%s", counts, args.output, unread)
+    if args.json:
+        print(json.dumps(report))
     return 2 if failures else 0
 
 

@@ -3,6 +3,7 @@
 import argparse
 import math
 from collections.abc import Callable
+from itertools import takewhile
 from typing import Any
 
 Commands = Any  # what `add_subparsers` gives
@@ -25,6 +26,24 @@ def fraction(text: str) -> float:
     if not 0 <= float(text) <= 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not between 0 and 1")
     return float(text)
+
+
+class Numbers(argparse.Action):
+    """Takes `1 2` or `1,2`. The words from the first KEY on are left for the config's overrides."""
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, words: Any, option: Any = None) -> None:
+        count = len(list(takewhile(lambda word: word.replace(",", "").isdecimal(), words)))
+        if count == 0 or (words[count:] and "overrides" not in namespace):
+            parser.error(f"{option} takes numbers, and not {words[count]!r}")
+        setattr(
+            namespace, self.dest, [int(text) for text in " ".join(words[:count]).replace(",", " ").split()]
+        )
+        if words[count:]:
+            namespace.overrides = [*namespace.overrides, *words[count:]]
+
+
+def add_crowds_option(add: Add) -> None:
+    add("--crowds-as-objects", action="store_true", help="disregard iscrowd, which CVAT sets on brush masks")
 
 
 def add_command(commands: Commands, run: Callable[..., Any], output: str = "", has_json: bool = False) -> Add:

@@ -6,7 +6,7 @@ from argparse import Namespace
 from collections.abc import Iterable
 from pathlib import Path
 
-from eigencontour_d2.cli.options import Add, Commands, add_command, positive_int
+from eigencontour_d2.cli.options import Add, Commands, add_command, add_crowds_option, positive_int
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import refuse_overwriting
 
@@ -33,6 +33,8 @@ def add_commands(commands: Commands) -> None:
         _add_code_option(add, "paper", "default")
 
     checking("--images", metavar="DIR", help="also find and read every image")
+    checking("--val", metavar="VAL.json", help="also name the images that this file shares with it")
+    add_crowds_option(checking)
     checking("-o", "--output", metavar="worst.png", help="draw the worst-held shapes (.png, .pdf or .svg)")
     _add_code_option(checking, "default", "paper")
 
@@ -66,7 +68,7 @@ def check(args: Namespace) -> None:
 
     if args.output and Path(args.output).suffix.lower() not in PICTURE_SUFFIXES:
         raise InputError(f"{args.output} must end in one of {', '.join(PICTURE_SUFFIXES)}")
-    checked = check_dataset(args.annotations, args.images, args.code)
+    checked = check_dataset(args.annotations, args.images, args.code, args.val, args.crowds_as_objects)
     print(json.dumps(checked.report) if args.json else checked.text())
     if args.output and checked.ceilings:
         checked.save_worst(args.output)

@@ -41,15 +41,19 @@ class WindowTransform(T.Transform):
 class RandomWindow(T.Augmentation):
     """A random scale and a random square window, in one resampling. Equal sizes keep a CPU's kernels warm."""
 
-    def __init__(self, short_sides: Sequence[int], max_size: int, side: int) -> None:
-        """The image's short side is scaled to between the least and the greatest of `short_sides`."""
+    def __init__(self, short_sides: Sequence[int], max_size: int, side: int, largest: float = 0) -> None:
+        """The image's short side is scaled to between the least and the greatest of `short_sides`.
+
+        With a `largest` scale, they give only the ratio of the smallest to it.
+        """
         super().__init__()
+        self.largest = largest
         self.short_sides, self.max_size, self.side = short_sides, max_size, side
 
     def get_transform(self, image: np.ndarray, boxes: np.ndarray | None) -> T.Transform:
         height, width = image.shape[:2]
         low, high = min(self.short_sides), max(self.short_sides)
-        largest = network_scale(np.array([height, width]), high, self.max_size)
+        largest = network_scale(np.array([height, width]), high, self.max_size, self.largest)
         scales = np.full(2, largest * (low / high) ** np.random.random())
         slack = scales * (width, height) - self.side
         corner = np.random.random(2) * slack
@@ -75,11 +79,21 @@ class ColourJitter(T.Augmentation):
         return T.ColorTransform(lambda pixels: cv2.LUT(pixels, table))
 
 
+def largest_scale(cfg: CfgNode) -> float:
+    """In training, for objects that keep their size in pixels; otherwise 0."""
+    sides = cfg.INPUT.MIN_SIZE_TRAIN
+    return cfg.INPUT.SCALE and cfg.INPUT.SCALE / cfg.INPUT.TEST_SIZE_FACTOR * (max(sides) / min(sides)) ** 0.5
+
+
 def training_augmentations(cfg: CfgNode) -> list[T.Augmentation]:
     """detectron2's for this config, with INPUT.WINDOW and INPUT.COLOUR_JITTER applied."""
     augmentations = detection_utils.build_augmentation(cfg, is_train=True)
     if cfg.INPUT.WINDOW:
-        augmentations[0] = RandomWindow(cfg.INPUT.MIN_SIZE_TRAIN, cfg.INPUT.MAX_SIZE_TRAIN, cfg.INPUT.WINDOW)
+        largest = largest_scale(cfg)
+        if largest and not cfg.INPUT.CROP.ENABLED:
+            largest = max(largest, 1)  # the mapper has done any shrinking
+        sizes = (cfg.INPUT.MIN_SIZE_TRAIN, cfg.INPUT.MAX_SIZE_TRAIN)
+        augmentations[0] = RandomWindow(*sizes, cfg.INPUT.WINDOW, largest)
     if cfg.INPUT.CROP.ENABLED:
         augmentations.insert(0, T.RandomCrop(cfg.INPUT.CROP.TYPE, cfg.INPUT.CROP.SIZE))
     if cfg.INPUT.COLOUR_JITTER:

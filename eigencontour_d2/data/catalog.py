@@ -3,7 +3,7 @@
 import os
 import tempfile
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +12,11 @@ from detectron2.structures import BoxMode
 
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike, write_json
-from eigencontour_d2.io.dataset import Category, CocoDataset, coco_tables
+from eigencontour_d2.io.dataset import ABSENT, Category, CocoDataset, ImageRecord, coco_tables
 from eigencontour_d2.io.formats.coco import coco_from_content, read_coco
-from eigencontour_d2.io.image_files import located
+from eigencontour_d2.io.image_files import load_picture, located
+from eigencontour_d2.io.images import write_image
+from eigencontour_d2.parallel import thread_map
 
 _loaders: dict[str, Callable[[], CocoDataset]] = {}
 
@@ -43,6 +45,15 @@ class CleanCopy(os.PathLike[str]):
         return self.__fspath__()
 
 
+def _plain_copy(folder: Path, numbered: tuple[int, ImageRecord]) -> Path | None:
+    number, image = numbered
+    if not (image.path and image.fingerprint) or image.fingerprint.is_plain:
+        return None
+    path = folder / str(number) / f"{image.path.stem}.png"
+    write_image(path, load_picture(image).whole())
+    return path
+
+
 def register_dataset(name: str, read: Callable[[], CocoDataset], image_root: PathLike | None = None) -> None:
     """Nothing is read until the data set is used. Then its labels and images are all checked."""
 
@@ -56,18 +67,34 @@ def register_dataset(name: str, read: Callable[[], CocoDataset], image_root: Pat
         metadata.set(thing_classes=dataset.class_names, thing_dataset_id_to_contiguous_id=indices)
         return dataset
 
-    DatasetCatalog.register(name, lambda: dataset_dicts(load()))
+    @cache
+    def plain_copies() -> tuple[tempfile.TemporaryDirectory[str], list[Path | None]]:
+        """detectron2's own mapper would clip 16 bits at 255, so it is given 8-bit copies of such images."""
+        folder = tempfile.TemporaryDirectory()
+        return folder, list(thread_map(partial(_plain_copy, Path(folder.name)), enumerate(load().images)))
+
+    def records() -> list[dict[str, Any]]:
+        pairs = zip(dataset_dicts(load()), plain_copies()[1], strict=True)
+        return [
+            record | {"file_name": str(path), "original": record["file_name"]} if path else record
+            for record, path in pairs
+        ]
+
+    DatasetCatalog.register(name, records)
     metadata = MetadataCatalog.get(name).set(evaluator_type="coco", json_file=CleanCopy(name))
     _loaders[name] = load
 
 
-def register_coco(name: str, json_file: PathLike, image_root: PathLike | None = None) -> None:
+def register_coco(
+    name: str, json_file: PathLike, image_root: PathLike | None = None, crowds_as_objects: bool = False
+) -> None:
     """Like detectron2's `register_coco_instances`, through this plugin's reader.
 
     Args:
         name: for DATASETS.TRAIN and DATASETS.TEST.
         json_file: a COCO file. It is read, and its images are checked, when the data set is first used.
         image_root: the folder of its images. By default they are looked for below the file's folder.
+        crowds_as_objects: disregard `iscrowd`, as `read_coco` can.
 
     >>> from detectron2.data import DatasetCatalog
     >>> register_coco("scenes", "val.json", "images")
@@ -75,10 +102,12 @@ def register_coco(name: str, json_file: PathLike, image_root: PathLike | None = 
     6
     """
     json_file = Path(json_file).absolute()
-    register_dataset(name, lambda: read_coco(json_file), image_root)
+    register_dataset(name, lambda: read_coco(json_file, crowds_as_objects=crowds_as_objects), image_root)
 
 
-def register_paths(names: Iterable[str], image_root: PathLike | None = None) -> None:
+def register_paths(
+    names: Iterable[str], image_root: PathLike | None = None, crowds_as_objects: bool = False
+) -> None:
     """Register the names that are paths of COCO files, and refuse names that nobody registered."""
     for name in names:
         is_ours = name in _loaders
@@ -90,7 +119,9 @@ def register_paths(names: Iterable[str], image_root: PathLike | None = None) -> 
             DatasetCatalog.remove(name)
             MetadataCatalog.remove(name)
         below_root = datasets_root() / name
-        register_coco(name, below_root if below_root.exists() else name, image_root or None)
+        register_coco(
+            name, below_root if below_root.exists() else name, image_root or None, crowds_as_objects
+        )
 
 
 def dataset_dicts(dataset: CocoDataset) -> list[dict[str, Any]]:
@@ -115,6 +146,11 @@ def dataset_dicts(dataset: CocoDataset) -> list[dict[str, Any]]:
     return records
 
 
+def is_own(name: str) -> bool:
+    """Whether this plugin registered it, so that `dataset_dicts` gives all that its records hold."""
+    return name in _loaders
+
+
 def get_dataset(name: str) -> CocoDataset:
     """Any registered instance data set as checked records, whoever registered it."""
     if name in _loaders:
@@ -136,6 +172,8 @@ def _foreign_dataset(name: str, load: Callable[[], list[dict[str, Any]]]) -> Coc
     if not metadata.get("thing_classes"):
         raise InputError(f"data set {name} has no `thing_classes` in its metadata")
     ids = {index: id_ for id_, index in metadata.get("thing_dataset_id_to_contiguous_id", {}).items()}
+    if not ids and any(ABSENT in record for record in records):  # LVIS counts its classes from 1
+        ids = {index: index + 1 for index in range(len(metadata.thing_classes))}
     images = [{**record, "id": record.get("image_id", record["file_name"])} for record in records]
     annotations = [
         {

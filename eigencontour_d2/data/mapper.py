@@ -13,10 +13,13 @@ from detectron2.data.detection_utils import create_keypoint_hflip_indices, trans
 from detectron2.modeling import META_ARCH_REGISTRY, ROI_MASK_HEAD_REGISTRY
 from detectron2.structures import Boxes, BoxMode, Instances, Keypoints, PolygonMasks
 
-from eigencontour_d2.data.augmentations import PAD_COLOUR, training_augmentations
+from eigencontour_d2.data.augmentations import PAD_COLOUR, largest_scale, training_augmentations
 from eigencontour_d2.inference.preprocessing import network_input, network_scale
 from eigencontour_d2.io.dataset import ImageRecord
-from eigencontour_d2.io.image_files import load_image
+from eigencontour_d2.io.image_files import load_picture
+from eigencontour_d2.io.images import USUAL_RULE
+from eigencontour_d2.io.intensity import PixelRule
+from eigencontour_d2.manifest import flattened, pixel_rule
 from eigencontour_d2.shapes.code import ShapeCode
 from eigencontour_d2.shapes.outlines import Outlines
 
@@ -49,7 +52,9 @@ class ContourMapper:
         is_train: whether to augment, and to give the ground truth.
         augmentations: detectron2's, or this plugin's.
         image_format: "RGB" or "BGR".
-        sizes: the short side and the longest side to scale images to first; in training, only down.
+        sizes: the short side and the longest side to scale images to first, and then any fixed scale
+            that overrules them. In training, images are only scaled down.
+        rule: the channels to take, and how deep images become 8 bits.
         code: the model's own, to encode with. Without it, the model encodes the outlines.
         class_names: to find each class's basis, if the code has several.
         polygon_masks: also give `gt_masks`, for detectron2's mask heads.
@@ -71,7 +76,8 @@ class ContourMapper:
         is_train: bool = True,
         augmentations: Sequence[T.Augmentation] = (),
         image_format: str = "RGB",
-        sizes: tuple[int, int] = (0, 0),
+        sizes: Sequence[float] = (0, 0),
+        rule: PixelRule = USUAL_RULE,
         code: ShapeCode | None = None,
         class_names: Sequence[str] = (),
         polygon_masks: bool = False,
@@ -80,18 +86,22 @@ class ContourMapper:
         cache_megabytes: int = 0,
     ) -> None:
         self.is_train, self.augmentations = is_train, T.AugmentationList(list(augmentations))
-        self.image_format = image_format
+        self.image_format, self.rule = image_format, rule
         self.sizes, self.code, self.keypoint_flips = sizes, code, keypoint_flips
         self.basis_of_class = code.basis_indices(class_names) if code and code.classes else None
         self.polygon_masks, self.hide_unlabelled = polygon_masks, hide_unlabelled
-        self.cache: dict[str, tuple[np.ndarray, np.ndarray]] = {}
+        self.cache: dict[Any, tuple[np.ndarray, np.ndarray]] = {}
         self.cache_room = cache_megabytes * 2**20
 
     @classmethod
     def from_config(cls, cfg: CfgNode, is_train: bool = True) -> dict[str, Any]:
-        settings = {"is_train": is_train, "image_format": cfg.INPUT.FORMAT}
+        settings = {
+            "is_train": is_train,
+            "image_format": cfg.INPUT.FORMAT,
+            "rule": pixel_rule(flattened(cfg)),
+        }
         if not is_train:
-            return {**settings, "sizes": (cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.MAX_SIZE_TEST)}
+            return {**settings, "sizes": (cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.MAX_SIZE_TEST, cfg.INPUT.SCALE)}
         is_one_stage = hasattr(META_ARCH_REGISTRY.get(cfg.MODEL.META_ARCHITECTURE), "reads_outlines")
         has_contour_head = hasattr(ROI_MASK_HEAD_REGISTRY.get(cfg.MODEL.ROI_MASK_HEAD.NAME), "reads_outlines")
         # Shrinking once, before the cache, spares each step the large original.
@@ -100,7 +110,9 @@ class ContourMapper:
         return {
             **settings,
             "augmentations": training_augmentations(cfg),
-            "sizes": (max(cfg.INPUT.MIN_SIZE_TRAIN), cfg.INPUT.MAX_SIZE_TRAIN) if shrinks else (0, 0),
+            "sizes": (max(cfg.INPUT.MIN_SIZE_TRAIN), cfg.INPUT.MAX_SIZE_TRAIN, largest_scale(cfg))
+            if shrinks
+            else (0, 0),
             "polygon_masks": not (is_one_stage or has_contour_head),
             "hide_unlabelled": not is_one_stage,
             "keypoint_flips": flips,
@@ -109,15 +121,21 @@ class ContourMapper:
 
     def _scaled_image(self, record: dict[str, Any]) -> tuple[np.ndarray, np.ndarray]:
         """The pixels, and the original's height and width."""
-        name = record["file_name"]
-        if name in self.cache:
-            return self.cache[name]
-        image = load_image(ImageRecord(0, name, record.get("width", 0), record.get("height", 0), Path(name)))
+        name = record.get("original", record["file_name"])
+        key = (name, record.get("window"))
+        if key in self.cache:
+            return self.cache[key]
+        if "window" in record:  # a patch of a slide
+            x0, y0, x1, y1 = record["window"]
+            image = np.array(np.load(record["store"], "r")[y0:y1, x0:x1])
+        else:
+            listed = ImageRecord(0, name, record.get("width", 0), record.get("height", 0), Path(name))
+            image = load_picture(listed, self.rule).whole()
         size = np.array(image.shape[:2])
         if network_scale(size, *self.sizes) < 1 or not self.is_train:
             image = network_input(image, self.sizes)
         if image.nbytes <= self.cache_room:
-            self.cache[name], self.cache_room = (image, size), self.cache_room - image.nbytes
+            self.cache[key], self.cache_room = (image, size), self.cache_room - image.nbytes
         return image, size
 
     def __call__(self, record: dict[str, Any]) -> dict[str, Any]:

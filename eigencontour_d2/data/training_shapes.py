@@ -34,11 +34,13 @@ class TrainingShapes:
     max_size: int = 0
     mirror: bool = True
     scored_on: Sequence[str] = ()  # data sets whose evaluators take the order of classes on trust
+    scale: float = 0  # as INPUT.SCALE
 
     @classmethod
     def from_config(cls, cfg: CfgNode) -> TrainingShapes:
         sizes = (cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.MAX_SIZE_TEST)
-        return cls(cfg.DATASETS.TRAIN, *sizes, cfg.INPUT.RANDOM_FLIP == "horizontal", cfg.DATASETS.TEST)
+        mirror = cfg.INPUT.RANDOM_FLIP == "horizontal"
+        return cls(cfg.DATASETS.TRAIN, *sizes, mirror, cfg.DATASETS.TEST, cfg.INPUT.SCALE)
 
     def categories(self) -> list[Category]:
         if not self.datasets:
@@ -67,7 +69,9 @@ class TrainingShapes:
             chosen = np.flatnonzero(dataset.usable)
             chosen = chosen[:: len(chosen) // MAX_SHAPES + 1]
             sizes = np.array([(image.height, image.width) for image in dataset.images])
-            scales = np.array([network_scale(size, self.min_size, self.max_size) for size in sizes])
+            scales = np.array(
+                [network_scale(size, self.min_size, self.max_size, self.scale) for size in sizes]
+            )
             outlines = dataset.outlines.take(chosen)
             vertex_scales = np.repeat(scales[dataset.image_index[chosen]], np.diff(outlines.vertex_offsets))
             batches.append(outlines.with_vertices(outlines.vertices * vertex_scales[:, None]))

@@ -1,5 +1,6 @@
 """The arguments of `train`, as config values."""
 
+from functools import partial
 from pathlib import Path
 
 from eigencontour_d2.engine.models import builds
@@ -7,7 +8,8 @@ from eigencontour_d2.engine.runs import START_AFRESH, checkpoint_to_resume, refu
 from eigencontour_d2.engine.settings import Config
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike
-from eigencontour_d2.io.image_files import default_image_root
+from eigencontour_d2.io.formats.coco import read_coco
+from eigencontour_d2.io.image_files import default_image_root, located
 from eigencontour_d2.io.splitting import USUAL_FRACTION, is_split_of, split_paths, write_split
 from eigencontour_d2.manifest import Settings, flattened
 from eigencontour_d2.modeling.grouping import ContourGroupingClassifier
@@ -29,14 +31,16 @@ def set_data(
 ) -> None:
     """A new run gets its split written here. A resumed one keeps its own."""
     folder = Path(cfg.OUTPUT_DIR)
+    read = partial(read_coco, crowds_as_objects=cfg.DATASETS.CROWDS_AS_OBJECTS)
     if builds(cfg, ContourGroupingClassifier):
         raise InputError("that is a classifier's config; use `eigencontour grouping learn` or train_net.py")
     if fraction is not None and (val or not data or not 0 <= fraction <= 1):
         raise InputError("a fraction to hold out, from 0 to 1, takes a training file and no validation file")
     if resume:
         own = checkpoint_to_resume(folder).settings
+        read = partial(read, crowds_as_objects=own.get("DATASETS.CROWDS_AS_OBJECTS", False))
         was_split = own["DATASETS.TRAIN"] == [str(split_paths(Path(own["OUTPUT_DIR"]))[0])]
-        differs = (val or (data and not is_split_of(data, fraction, folder))) if was_split else fraction
+        differs = (val or (data and not is_split_of(read(data), fraction, folder))) if was_split else fraction
         if differs:
             raise InputError(f"this is not the data and the split that {folder} started on. {START_AFRESH}")
         data, val = split_paths(folder) if was_split else (data, val)
@@ -47,7 +51,9 @@ def set_data(
             cfg.put({key: value for key, value in keys.items() if key not in cfg.origins.typed})
         if not (val or fraction == 0 or (cfg.DATASETS.TEST and fraction is None)):
             images = images or cfg.DATASETS.IMAGE_ROOT or default_image_root(data)
-            write_split(data, images, fraction or USUAL_FRACTION, folder)
+            write_split(
+                located(read(data), images), fraction or USUAL_FRACTION, folder, bool(cfg.INPUT.CHANNELS)
+            )
             data, val = split_paths(folder)
     data, val, images = (str(Path(path).absolute()) if path else None for path in (data, val, images))
     sets = {"DATASETS.TRAIN": data and (data,), "DATASETS.TEST": () if fraction == 0 else val and (val,)}

@@ -17,7 +17,7 @@ from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike, replacing
 from eigencontour_d2.inference.predictor import Predictor
 from eigencontour_d2.inference.preprocessing import network_size
-from eigencontour_d2.manifest import METADATA_KEY, Manifest
+from eigencontour_d2.manifest import KEEPS_SIZE, METADATA_KEY, Manifest
 from eigencontour_d2.modeling.detector import EigenContourDetector
 from eigencontour_d2.modeling.instances import in_image, in_pixels
 
@@ -32,11 +32,13 @@ class WholePipeline(nn.Module):
     def __init__(self, model: EigenContourDetector, manifest: Manifest) -> None:
         super().__init__()
         self.model, self.manifest = model, manifest
+        self.register_buffer(KEEPS_SIZE, torch.zeros(2))
 
     def forward(self, image: Tensor) -> tuple[Tensor, ...]:
         model = self.model
         size = torch.stack([torch.as_tensor(side) for side in image.shape[:2]]).float()
-        small = network_size(size, self.manifest.sizes)
+        small = network_size(size, self.manifest.scaling)
+        small = small + self.get_buffer(KEEPS_SIZE) * (size - small)
         sides: list[Any] = list(small.long().unbind())  # tensors, so that the trace does not fix them
         image = image.flip(2) if self.manifest.image_format == "BGR" else image
         pixels = F.interpolate(image.permute(2, 0, 1)[None].float(), sides, mode="bilinear")
@@ -77,6 +79,6 @@ def export_onnx(predictor: Predictor, path: Path, source: PathLike) -> None:
     antialias_input(exported.graph)
     keep_blocked_layout(exported.graph)
     metadata = {METADATA_KEY: manifest.to_json(), "class_names": json.dumps(manifest.class_names)}
-    onnx.helper.set_model_props(exported, metadata)
+    onnx.helper.set_model_props(exported, metadata | {KEEPS_SIZE: "an initializer; ones turn off resizing"})
     with replacing(path) as scratch:
         scratch.write_bytes(exported.SerializeToString())

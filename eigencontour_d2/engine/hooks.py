@@ -10,6 +10,9 @@ from tqdm import tqdm
 
 from eigencontour_d2.data.training_shapes import on_first_rank
 
+SAVING_SECONDS = 60
+SAVING_SHARE = 0.01  # of the time, at most, so a large model is saved less often
+
 
 class Schedule(HookBase):
     """Steps a scheduler of `steps` steps. With `minutes`, the clock says how far along it is."""
@@ -66,20 +69,32 @@ class ProgressBar(HookBase):
 
 
 class Checkpoints(HookBase):
-    """Saves every `period` steps and at the end. With `kept`, older periodic ones are removed."""
+    """Saves every `period` steps, by the clock, and at the end. With `kept`, only that many stay."""
 
     def __init__(self, period: int, kept: int) -> None:
         self.period, self.kept = period, kept
+        self.passing: Path | None = None  # one that only stands in until the next
 
     def before_train(self) -> None:
+        self.due = perf_counter() + SAVING_SECONDS
         for path in Path(self.trainer.checkpointer.save_dir).glob(".partial-*"):  # of a killed run
             path.unlink()
 
     def after_step(self) -> None:
-        step, checkpointer = self.trainer.iter, self.trainer.checkpointer
-        is_last = step + 1 >= self.trainer.max_iter
-        if is_last or (self.period > 0 and (step + 1) % self.period == 0):
-            checkpointer.save("model_final" if is_last else f"model_{step:07d}", iteration=step)
-            periodic = sorted(Path(checkpointer.save_dir).glob(f"model_{'[0-9]' * 7}.pth"))
-            for path in periodic[: -self.kept] if self.kept else []:
-                path.unlink()
+        done = self.trainer.iter + 1
+        is_periodic = self.period > 0 and done % self.period == 0
+        if done >= self.trainer.max_iter:
+            self.save("model_final", is_passing=False)
+        elif is_periodic or perf_counter() > self.due:
+            self.save(f"model_{self.trainer.iter:07d}", is_passing=not is_periodic)
+
+    def save(self, name: str, is_passing: bool) -> None:
+        started, folder = perf_counter(), Path(self.trainer.checkpointer.save_dir)
+        self.trainer.checkpointer.save(name, iteration=self.trainer.iter)
+        self.due = perf_counter() + max(SAVING_SECONDS, (perf_counter() - started) / SAVING_SHARE)
+        if self.passing and self.passing.stem != name:
+            self.passing.unlink(missing_ok=True)
+        self.passing = folder / f"{name}.pth" if is_passing else None
+        periodic = sorted(folder.glob(f"model_{'[0-9]' * 7}.pth"))
+        for path in periodic[: -self.kept] if self.kept else []:
+            path.unlink()

@@ -20,7 +20,7 @@ from eigencontour_d2.engine.hardware import torch_settings
 from eigencontour_d2.engine.models import trained_model
 from eigencontour_d2.engine.runs import checkpoint_to_resume, refuse_used_folder
 from eigencontour_d2.engine.settings import Config
-from eigencontour_d2.engine.trainer import ContourTrainer
+from eigencontour_d2.engine.trainer import ContourTrainer, own_folder
 from eigencontour_d2.errors import InputError
 
 OWN_LOGGER = "eigencontour_d2"
@@ -48,7 +48,12 @@ def logging_to(folder: Path, verbose: bool) -> Iterator[None]:
 
 def train(cfg: CfgNode, resume: bool = False, verbose: bool = False) -> dict[str, Any]:
     (checkpoint_to_resume if resume else refuse_used_folder)(cfg.OUTPUT_DIR)  # before the log is touched
-    with logging_to(Path(cfg.OUTPUT_DIR), verbose), torch.random.fork_rng([]), ExitStack() as undo:
+    with (
+        own_folder(cfg),
+        logging_to(Path(cfg.OUTPUT_DIR), verbose),
+        torch.random.fork_rng([]),
+        ExitStack() as undo,
+    ):
         undo.callback(random.setstate, random.getstate())
         undo.callback(np.random.set_state, np.random.get_state())
         seed_all_rng(None if cfg.SEED < 0 else cfg.SEED + comm.get_rank())
@@ -66,7 +71,7 @@ def evaluate(cfg: CfgNode, resume: bool = False) -> dict[str, Any]:
         raise InputError("there is nothing to evaluate on; set DATASETS.TEST")
     checkpoint, cfg = read_checkpoint(weights), Config.thawed(cfg)
     class_names = [name for _, name in checkpoint.categories]
-    register_paths(cfg.DATASETS.TEST, cfg.DATASETS.IMAGE_ROOT)
+    register_paths(cfg.DATASETS.TEST, cfg.DATASETS.IMAGE_ROOT, cfg.DATASETS.CROWDS_AS_OBJECTS)
     for dataset in map(get_dataset, cfg.DATASETS.TEST):
         dataset.category_ids_of(class_names or dataset.class_names)
     cfg.follow(checkpoint.manifest(cfg) if class_names else None)
@@ -74,7 +79,7 @@ def evaluate(cfg: CfgNode, resume: bool = False) -> dict[str, Any]:
     cfg.set_class_count(len(class_names or dataset.class_names), weights if class_names else dataset.source)
     model = trained_model(cfg, checkpoint)
     cfg.OUTPUT_DIR = str(Path(cfg.OUTPUT_DIR) / "evaluation")
-    with logging_to(Path(cfg.OUTPUT_DIR), verbose=True), torch_settings(cfg):
+    with own_folder(cfg), logging_to(Path(cfg.OUTPUT_DIR), verbose=True), torch_settings(cfg):
         return _verified(cfg, ContourTrainer.test(cfg, model))
 
 

@@ -2,14 +2,27 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 
 import numpy as np
 from detectron2.config import CfgNode
+from scipy.stats import linregress
 
+from eigencontour_d2.engine.models import builds
 from eigencontour_d2.engine.settings import Config
+from eigencontour_d2.inference.preprocessing import network_scale
 from eigencontour_d2.io.dataset import CocoDataset
-from eigencontour_d2.manifest import LEVEL_KEYS, Manifest, Settings, flattened, without_coarsest_level
+from eigencontour_d2.io.images import USUAL_RULE
+from eigencontour_d2.io.intensity import PixelRule
+from eigencontour_d2.manifest import (
+    LEVEL_KEYS,
+    PIXEL_KEYS,
+    Manifest,
+    Settings,
+    flattened,
+    without_coarsest_level,
+)
+from eigencontour_d2.modeling.detector import EigenContourDetector
 from eigencontour_d2.modeling.mask_head import EigenContourMaskHead
 from eigencontour_d2.shapes.code import contour_iou, rule_named
 from eigencontour_d2.shapes.needs import needs_of
@@ -29,7 +42,15 @@ COARSE_RAYS = 24
 COARSE_GRID = {"MODEL.CONTOURS.RAY_STEP.RAYS": COARSE_RAYS, "MODEL.CONTOURS.RAY_STEP.SAMPLES": 8}
 COARSE_GRID_IOU = 0.93  # what its rays must keep of the outlines, so that thin or frilled ones get more
 MAPPED_BOX_NMS = 0.75  # an R-CNN's box head knows no shapes, so it leaves more to the maps' own NMS
+THIN_MAP_SIDE = 32  # objects that need more cells are thin
+THIN_GUESS_NMS = 0.75  # their guesses are much thicker than they are, and so overlap a neighbour's
 MAX_TRIAL_SHAPES = 2000
+MAX_DETECTIONS = 500  # in one pass; a predictor looks at a crowded image again, in tiles
+# Whether objects keep their size in pixels, or relative to the frame.
+VARIED_SIZES = 0.2  # the standard deviation of the images' log sides, from which their objects can tell
+FEW_IMAGES = 3
+SLIDE_SIDE = 1024  # at the network's input; no photo needs more
+LARGE_OBJECT_PIXELS = 48  # at a fixed scale, small objects are not shrunk below this
 WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
@@ -42,16 +63,24 @@ class Statistics:
     aspect: float  # the long side that nine objects in ten have, at most
     small_object: float  # the lower quartile of the boxes' mean sides
     lengths: np.ndarray  # each box's longest side
-    most_objects: int  # in one image
     coarse_iou: float  # what COARSE_RAYS rays keep of the outlines
     map_side: int  # 0 where star contours serve
     thickness: float  # the lower quartile
+    frames: np.ndarray  # (images, 2) short and long sides in pixels, of those with objects
+    growth: tuple[float, float]  # bounds on the power of an image's side that its objects' sides grow by
+    pixels: PixelRule = USUAL_RULE
 
     @classmethod
-    def of(cls, dataset: CocoDataset) -> "Statistics":
+    def of(
+        cls, dataset: CocoDataset, pixels: PixelRule = USUAL_RULE, in_pixels: bool = False
+    ) -> "Statistics":
+        """`in_pixels` takes every image's short side to be the median one, as a fixed scale does."""
         usable = np.flatnonzero(dataset.usable)
         boxes = dataset.outlines.boxes()[usable]
-        short_sides, long_sides = np.sort(dataset.frame_sizes()[usable]).T
+        frames = np.sort(dataset.frame_sizes()[usable])
+        native, aspects = int(np.median(frames[:, 0])), frames[:, 1] / frames[:, 0]
+        short_sides = np.full(len(usable), native) if in_pixels else frames[:, 0]
+        owners = dataset.image_index[usable]
         sizes = (boxes[:, 2:] - boxes[:, :2]) / short_sides[:, None]
         trial = dataset.outlines[usable[:: 1 + len(usable) // MAX_TRIAL_SHAPES]]
         radii = rule_named("default").profiles(trial, 6 * COARSE_RAYS).radii
@@ -60,26 +89,58 @@ class Statistics:
         needs = needs_of(dataset.outlines[usable], dataset.class_index[usable])
         return cls(
             dataset.class_names,
-            native_size=int(np.median(short_sides)),
-            aspect=np.quantile(long_sides / short_sides, 0.9),
+            native_size=native,
+            aspect=np.quantile(aspects, 0.9),
             small_object=np.quantile(np.sqrt(sizes.prod(axis=1)), 0.25),
             lengths=sizes.max(axis=1),
-            most_objects=int(np.bincount(dataset.image_index[usable]).max()),
             coarse_iou=contour_iou(coarse, radii).mean(),
             map_side=needs.map_side,
             thickness=np.quantile(needs.thickness / short_sides, 0.25),
+            frames=frames[np.unique(owners, return_index=True)[1]],
+            growth=_growth(owners, frames, boxes),
+            pixels=pixels,
         )
 
 
-def plan(cfg: CfgNode, statistics: Statistics, start: Manifest | None) -> Config:
-    """A new config in which every key stands. It changes no key that stood in `cfg`, and reads no file."""
+def _growth(owners: np.ndarray, frames: np.ndarray, boxes: np.ndarray) -> tuple[float, float]:
+    """About 0 under a microscope and on a map, and about 1 in photos."""
+    _, firsts, images = np.unique(owners, return_index=True, return_inverse=True)
+    sides = np.log(frames[firsts]).mean(axis=1)
+    if len(sides) <= FEW_IMAGES or sides.std() < VARIED_SIZES:
+        return -math.inf, math.inf
+    log_sizes = np.log((boxes[:, 2:] - boxes[:, :2]).clip(min=1)).mean(axis=1)
+    fit = linregress(sides, np.bincount(images, log_sizes) / np.bincount(images))
+    return fit.slope - 2 * fit.stderr, fit.slope + 2 * fit.stderr
+
+
+def keeps_pixel_size(cfg: Config, statistics: Statistics) -> bool:
+    """Whether every image should be seen at one scale. Where the data cannot tell, prediction tries both."""
+    if not cfg.is_open("INPUT.SCALE"):
+        return cfg.INPUT.SCALE > 0
+    sizes = ("INPUT.MIN_SIZE_TEST", "INPUT.MIN_SIZE_TRAIN")
+    has_windows = cfg.is_open("INPUT.WINDOW") or cfg.INPUT.WINDOW
+    if not (cfg.INPUT.FROM_DATA and has_windows and all(map(cfg.is_open, sizes))):
+        return False
+    least, greatest = statistics.growth
+    is_slide = min(SMALL_OBJECT_PIXELS / statistics.small_object, statistics.native_size) > SLIDE_SIDE
+    return greatest < 0.5 or (least < 0.5 and (is_slide or len(statistics.frames) == 1))
+
+
+def plan(cfg: CfgNode, statistics: Statistics, start: Manifest | None, is_fixed: bool = False) -> Config:
+    """A new config in which every key stands. It changes no key that stood in `cfg`, and reads no file.
+
+    `is_fixed` is what `keeps_pixel_size` says, and the statistics are then `in_pixels`.
+    """
     cfg = Config.thawed(cfg)
     cfg.follow(start)
     cfg.set_class_count(len(statistics.class_names), "the training data")
     if cfg.INPUT.FROM_DATA:
         _choose_maps(cfg, statistics)
-        short, test_size = _short_sides(cfg, statistics)
-        cfg.fill({"INPUT.MIN_SIZE_TEST": test_size, **_training_keys(cfg, statistics, short)})
+        short, test_size = (_fixed_short_sides if is_fixed else _short_sides)(cfg, statistics)
+        cfg.fill({"INPUT.SCALE": round(test_size / statistics.native_size, 4) if is_fixed else 0.0})
+        scales_itself = is_fixed and builds(cfg, EigenContourDetector)
+        cfg.fill({"INPUT.MIN_SIZE_TEST": 0 if scales_itself else test_size})
+        cfg.fill(_training_keys(cfg, statistics, short))
         # The ray grid has no weights of its own, so it suits the new data, and not the old model.
         cfg.fill({key: value for key, value in cfg.origins.displaced.items() if key in COARSE_GRID})
         lengths = short * statistics.lengths
@@ -90,6 +151,9 @@ def plan(cfg: CfgNode, statistics: Statistics, start: Manifest | None) -> Config
             wants_stride_16 = cfg.MODEL.TIMM.MAX_STRIDE == 16
         if wants_stride_16 and _may_lose_a_level(cfg):
             cfg.fill(without_coarsest_level(flattened(cfg)))
+    cfg.fill(
+        _magnification_keys(cfg, statistics) | dict(zip(PIXEL_KEYS, astuple(statistics.pixels), strict=True))
+    )
     cfg.put({"INPUT.FROM_DATA": False})
     cfg.origins.standing.update(flattened(cfg))
     return cfg
@@ -100,6 +164,8 @@ def _choose_maps(cfg: Config, statistics: Statistics) -> None:
     if cfg.MODEL.CONTOURS.RAY_STEP.ENABLED:
         side = statistics.map_side * cfg.INPUT.SIZE_FACTOR * cfg.INPUT.TEST_SIZE_FACTOR
         cfg.fill({"MODEL.CONTOURS.MAP_SIDE": max(8 * round(side / 8), 8) if side else 0})
+    if statistics.map_side > THIN_MAP_SIDE:
+        cfg.fill({"MODEL.YOLO.GUESS_NMS_THRESH": THIN_GUESS_NMS})
     if cfg.MODEL.CONTOURS.MAP_SIDE and EigenContourMaskHead.__name__ == cfg.MODEL.ROI_MASK_HEAD.NAME:
         cfg.fill({"MODEL.ROI_HEADS.NMS_THRESH_TEST": MAPPED_BOX_NMS})
 
@@ -108,14 +174,35 @@ def _rounded(size: float) -> int:
     return 32 * max(round(size / 32), 1)
 
 
+def _wanted_side(cfg: Config, statistics: Statistics) -> float:
+    thin = THIN_OBJECT_PIXELS / statistics.thickness if cfg.MODEL.CONTOURS.MAP_SIDE else 0
+    return max(SMALL_OBJECT_PIXELS / statistics.small_object, thin)
+
+
+def _fixed_short_sides(cfg: Config, statistics: Statistics) -> tuple[int, int]:
+    """As `_short_sides`, for an image of the median size. However large that is, its objects stay visible."""
+    native, factor = statistics.native_size, cfg.INPUT.TEST_SIZE_FACTOR
+    least = min(LARGE_OBJECT_PIXELS / statistics.small_object, native)
+    short = cfg.INPUT.SIZE_FACTOR * np.clip(_wanted_side(cfg, statistics), least, MAX_ENLARGEMENT * native)
+    if not cfg.is_open("INPUT.SCALE"):
+        short = cfg.INPUT.SCALE * native / factor
+    return max(round(short), 1), max(round(factor * short), 1)
+
+
+def _magnification_keys(cfg: Config, statistics: Statistics) -> Settings:
+    scaling = (cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.MAX_SIZE_TEST, cfg.INPUT.SCALE)
+    scales = np.quantile([network_scale(frame, *scaling) for frame in statistics.frames], [0.05, 0.5, 0.95])
+    short = statistics.native_size * network_scale(np.full(2, statistics.native_size), *scaling)
+    length = round(short * np.quantile(statistics.lengths, 0.99))
+    return {"INPUT.TRAINED_SCALES": tuple(scales.round(4).tolist()), "INPUT.OBJECT_LENGTH": length}
+
+
 def _short_sides(cfg: Config, statistics: Statistics) -> tuple[int, int]:
     """The short side that training centres on, and the one for prediction."""
     native = statistics.native_size
     if not cfg.is_open("INPUT.MIN_SIZE_TEST"):
         return cfg.INPUT.MIN_SIZE_TEST or native, cfg.INPUT.MIN_SIZE_TEST
-    wanted = SMALL_OBJECT_PIXELS / statistics.small_object
-    if cfg.MODEL.CONTOURS.MAP_SIDE:
-        wanted = max(wanted, THIN_OBJECT_PIXELS / statistics.thickness)
+    wanted = _wanted_side(cfg, statistics)
     allowed = np.clip(wanted, min(native, USUAL_SHORT_SIDE), MAX_ENLARGEMENT * native).clip(*SHORT_SIDES)
     short = _rounded(cfg.INPUT.SIZE_FACTOR * allowed)
     return short, _rounded(cfg.INPUT.TEST_SIZE_FACTOR * short)
@@ -132,7 +219,7 @@ def _training_keys(cfg: Config, statistics: Statistics, short: int) -> Settings:
         "INPUT.WINDOW": _rounded(min(window, MAX_WINDOW_SHARE * short)),
         "INPUT.RANDOM_FLIP": "none" if any(map(is_sided, statistics.class_names)) else "horizontal",
         "SOLVER.WARMUP_ITERS": max(min(cfg.SOLVER.WARMUP_ITERS, cfg.SOLVER.MAX_ITER // 10), 1),
-        "TEST.DETECTIONS_PER_IMAGE": max(100, math.ceil(1.5 * statistics.most_objects)),
+        "TEST.DETECTIONS_PER_IMAGE": MAX_DETECTIONS,
     }
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import torch
+from torch import nn
 
 from eigencontour_d2.data.mapper import image_tensor
 from eigencontour_d2.engine.checkpoints import read_checkpoint
@@ -12,29 +13,45 @@ from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike
 from eigencontour_d2.inference.predictions import Predictions
 from eigencontour_d2.inference.predictor import Predictor, View
-from eigencontour_d2.manifest import USUAL_MIN_SCORE
+from eigencontour_d2.manifest import USUAL_MIN_SCORE, Manifest
 from eigencontour_d2.modeling.grouping import ContourGroupingClassifier
 from eigencontour_d2.modeling.instances import to_predictions
 
 
-class TorchPredictor(Predictor):
+class ModelPredictor(Predictor):
+    """Around any detectron2 instance model that is ready to predict."""
+
+    def __init__(self, model: nn.Module, manifest: Manifest, min_score: float) -> None:
+        super().__init__(manifest, min_score)
+        self.model = model
+
+    @torch.no_grad()
+    def _predict(self, views: Sequence[View]) -> list[Predictions]:
+        inputs = [
+            {
+                "image": image_tensor(pixels, self.manifest.image_format),
+                "height": height,
+                "width": width,
+                "is_scaled": True,
+            }
+            for pixels, (height, width) in views
+        ]
+        return [to_predictions(output["instances"]) for output in self.model(inputs)]
+
+
+class TorchPredictor(ModelPredictor):
     def __init__(self, path: PathLike, min_score: float, cfg: Config) -> None:
         """`cfg` holds the defaults and the device. The manifest's settings are written into it."""
         checkpoint = read_checkpoint(path)
-        super().__init__(checkpoint.manifest(), min_score)
-        cfg.put(self.manifest.settings)
+        manifest = checkpoint.manifest()
+        cfg.put(manifest.settings)
         if builds(cfg, ContourGroupingClassifier):
             raise InputError(f"{path} is a classifier; give its .npz to `eigencontour grouping classify`")
         # The ray step can raise a score, so a high threshold acts only at the end.
         for node in (cfg.MODEL.YOLO, cfg.MODEL.ROI_HEADS, cfg.MODEL.RETINANET):
             node.SCORE_THRESH_TEST = float(min(min_score, USUAL_MIN_SCORE))
-        self.model = trained_model(cfg, checkpoint)
+        super().__init__(trained_model(cfg, checkpoint), manifest, min_score)
 
-    @torch.inference_mode()
     def _predict(self, views: Sequence[View]) -> list[Predictions]:
-        inputs = [
-            {"image": image_tensor(pixels, self.manifest.image_format), "height": height, "width": width}
-            for pixels, (height, width), _ in views
-        ]
-        found = (to_predictions(output["instances"]) for output in self.model(inputs))
-        return list(map(self._finished, found, views))
+        with torch.inference_mode():  # a little quicker, but not for a model that will be trained on
+            return super()._predict(views)

@@ -2,9 +2,11 @@
 
 import json
 import logging
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from detectron2.config import CfgNode
 from detectron2.engine import DefaultTrainer
@@ -13,18 +15,24 @@ from detectron2.utils import comm
 from eigencontour_d2.data.catalog import get_dataset, register_paths
 from eigencontour_d2.data.training_shapes import TrainingShapes
 from eigencontour_d2.engine.checkpoints import FINAL, Checkpoint, last_checkpoint, read_checkpoint
-from eigencontour_d2.engine.plan import Statistics, plan
+from eigencontour_d2.engine.plan import Statistics, keeps_pixel_size, plan
 from eigencontour_d2.engine.settings import MASK_HEAD, NETWORK_KEYS, Config
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike
+from eigencontour_d2.io.dataset import CocoDataset, ImageRecord
 from eigencontour_d2.io.formats.coco import read_coco
+from eigencontour_d2.io.image_files import load_raster, pages_note
+from eigencontour_d2.io.intensity import PixelRule, checked_channels
+from eigencontour_d2.io.kinship import sharing_note
+from eigencontour_d2.io.rasters import Raster
 from eigencontour_d2.manifest import Manifest, Settings, flattened
-from eigencontour_d2.parallel import core_count
+from eigencontour_d2.parallel import core_count, thread_map
 
 # What a checkpoint's weights and its optimizer's state are for. All other keys may change on resuming.
 FIXED_KEYS = ("MODEL.", "INPUT.", "SOLVER.ADAMW.")
 BEFORE_MUON = {"SOLVER.ADAMW.MUON_FACTOR": 0.0, "MODEL.TIMM.FREEZE_NORMS": False}  # early runs lack the keys
 FEW_CORES = 4  # with so few, data-loading workers would only take cores from the network
+SAMPLED_IMAGES = 32  # for the intensity rule
 START_AFRESH = "To train with it, choose a new output folder, and give this run as the starting weights"
 logger = logging.getLogger(__name__)
 
@@ -57,12 +65,46 @@ def new_run(cfg: CfgNode) -> Run:
     cfg = Config.thawed(cfg)
     request = _request(cfg) | {"data": _checked_data(cfg)}
     start = read_checkpoint(cfg.MODEL.WEIGHTS) if cfg.MODEL.WEIGHTS else None
-    statistics = Statistics.of(max(map(get_dataset, cfg.DATASETS.TRAIN), key=len))
+    largest = max(map(get_dataset, cfg.DATASETS.TRAIN), key=len)
+    statistics = Statistics.of(largest, _pixel_rule(cfg, largest))
+    if is_fixed := keeps_pixel_size(cfg, statistics):
+        statistics = Statistics.of(largest, statistics.pixels, in_pixels=True)
     if cfg.INPUT.FROM_DATA and cfg.MODEL.DEVICE == "cpu" and core_count() <= FEW_CORES:
         cfg.fill({"DATALOADER.NUM_WORKERS": 0})
-    cfg = plan(cfg, statistics, start.manifest(cfg) if start and start.categories else None)
-    logger.info("the model predicts at a short side of %d pixels", cfg.INPUT.MIN_SIZE_TEST)
+    cfg = plan(cfg, statistics, start.manifest(cfg) if start and start.categories else None, is_fixed)
+    if cfg.INPUT.SCALE:
+        logger.info("objects keep their size in pixels, so every image is scaled by %g", cfg.INPUT.SCALE)
+    else:
+        logger.info("the model predicts at a short side of %d pixels", cfg.INPUT.MIN_SIZE_TEST)
     return _run(cfg, statistics.native_size, start, request)
+
+
+def _pixel_rule(cfg: Config, dataset: CocoDataset) -> PixelRule:
+    """Learned from a sample of the images. Every image of the run must then have the channels for it."""
+    channels = () if cfg.is_open("INPUT.CHANNELS") else checked_channels(cfg.INPUT.CHANNELS)
+
+    def sampled(image: ImageRecord) -> Raster:
+        raster = load_raster(image, bool(channels))
+        return replace(
+            raster,
+            read=Raster.of(raster.sample.copy()).read,
+            height=len(raster.sample),
+            width=raster.sample.shape[1],
+        )
+
+    labelled = np.unique(dataset.image_index[dataset.usable])
+    chosen = labelled[np.unique(np.linspace(0, len(labelled) - 1, SAMPLED_IMAGES).astype(int))]
+    rule = PixelRule.learned(list(thread_map(sampled, (dataset.images[index] for index in chosen))), channels)
+    for each in map(get_dataset, [*cfg.DATASETS.TRAIN, *cfg.DATASETS.TEST]):
+        doubtful = [
+            image
+            for image in each.images
+            if image.fingerprint and (channels or not image.fingerprint.is_plain)
+        ]
+        list(thread_map(lambda image: rule.conversion(sampled(image)), doubtful))
+        for note in pages_note(each):
+            logger.warning("%s: %s", each.source, note)
+    return rule
 
 
 def resumed_run(cfg: CfgNode) -> Run:
@@ -86,7 +128,8 @@ def resumed_run(cfg: CfgNode) -> Run:
         sets = " and ".join([*own["DATASETS.TRAIN"], *own["DATASETS.TEST"]])
         raise InputError(f"this is not the data that the run was started on, {sets}. {START_AFRESH}")
     request = {origin: before[origin] | now[origin] for origin in now} | {"data": data}
-    return _run(cfg, manifest.native_size, checkpoint, request)
+    run = _run(cfg, manifest.native_size, checkpoint, request)
+    return run._replace(manifest=replace(run.manifest, threshold=manifest.threshold))
 
 
 def _request(cfg: Config) -> dict[str, Settings]:
@@ -116,10 +159,13 @@ def _version_1_request(own: Settings, now: dict[str, Settings]) -> dict[str, Any
 def _checked_data(cfg: Config) -> list[str]:
     """Read and check all the data, and give each data set's digest."""
     names = [*cfg.DATASETS.TRAIN, *cfg.DATASETS.TEST]
-    register_paths(names, cfg.DATASETS.IMAGE_ROOT)
+    register_paths(names, cfg.DATASETS.IMAGE_ROOT, cfg.DATASETS.CROWDS_AS_OBJECTS)
     class_names = [name for _, name in TrainingShapes(cfg.DATASETS.TRAIN).categories()]
     for name in cfg.DATASETS.TEST:
         get_dataset(name).category_ids_of(class_names)
+        for train in cfg.DATASETS.TRAIN:
+            for note in sharing_note(get_dataset(train), get_dataset(name)):
+                logger.warning("%s: %s", name, note)
     return [get_dataset(name).digest() for name in names]
 
 

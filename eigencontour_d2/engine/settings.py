@@ -19,7 +19,7 @@ from detectron2.data import DatasetCatalog
 
 from eigencontour_d2.engine.checkpoints import read_checkpoint
 from eigencontour_d2.errors import InputError
-from eigencontour_d2.manifest import CLASS_COUNT_KEYS, Manifest, Settings, flattened
+from eigencontour_d2.manifest import CLASS_COUNT_KEYS, SCALE_KEYS, Manifest, Settings, flattened
 
 # Importing registers them, also in a process that is only handed a config.
 from eigencontour_d2.modeling import detector, grouping, mask_head  # noqa: F401
@@ -147,6 +147,8 @@ class Config(CfgNode):
         conflicts = {key for key, value in wanted.items() if not self.is_open(key) and own.get(key) != value}
         if conflicts.intersection(NETWORK_KEYS):
             wanted = {CLASS_COUNT: wanted[CLASS_COUNT]}
+        if "INPUT.MIN_SIZE_TEST" in conflicts:  # that size then holds for every image
+            wanted = {key: value for key, value in wanted.items() if key not in SCALE_KEYS}
         if MASK_HEAD in conflicts:
             wanted = {key: value for key, value in wanted.items() if ".ROI_MASK_HEAD." not in key}
         if own[CLASS_COUNT] == 0:  # it asks for the training data's count, or else for the weights'

@@ -1,10 +1,16 @@
 """Trains any detectron2 instance model on checked data, on a CPU or on GPUs."""
 
 import json
+import logging
+import shutil
 import sys
+import tempfile
 import warnings
 import weakref
 from collections import OrderedDict
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,17 +26,28 @@ from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
 from eigencontour_d2.data.mapper import ContourMapper
+from eigencontour_d2.data.patches import training_records
 from eigencontour_d2.engine.checkpoints import ContourCheckpointer, last_checkpoint
 from eigencontour_d2.engine.hardware import mixed_precision
 from eigencontour_d2.engine.hooks import Checkpoints, ProgressBar, Schedule
 from eigencontour_d2.engine.models import new_model, parts_of
 from eigencontour_d2.engine.optimizer import build_adamw
+from eigencontour_d2.engine.predictor import ModelPredictor
 from eigencontour_d2.engine.runs import Run, new_run, resumed_run
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.evaluation.contour_evaluator import ContourEvaluator
-from eigencontour_d2.files import safe_name, write_text
+from eigencontour_d2.files import locked, safe_name, write_text
+from eigencontour_d2.inference.predicting import predictions_on
+from eigencontour_d2.io.dataset import Category
+from eigencontour_d2.manifest import Manifest, flattened
 from eigencontour_d2.modeling.class_list import ClassList
 from eigencontour_d2.modeling.coder import ContourCoder
+
+logger = logging.getLogger(__name__)
+
+
+def own_folder(cfg: CfgNode) -> AbstractContextManager:
+    return locked(cfg.OUTPUT_DIR) if comm.is_main_process() else nullcontext()
 
 
 class ContourTrainer(TrainerBase):
@@ -55,6 +72,7 @@ class ContourTrainer(TrainerBase):
         super().__init__()
         run = resumed_run(cfg) if resume else new_run(cfg)
         cfg = self.cfg = run.cfg
+        self.manifest = run.manifest
         self.model = self.wrapped_model = self._prepared_model(run, resume)
         self.optimizer = self.build_optimizer(cfg, self.model)
         on_gpu = torch.device(cfg.MODEL.DEVICE).type == "cuda"
@@ -65,8 +83,10 @@ class ContourTrainer(TrainerBase):
         self.schedule = Schedule(scheduler, cfg.SOLVER.MAX_ITER, cfg.SOLVER.MINUTES)
         self.batches = iter(self.build_train_loader(cfg, self.model))
         self.results: dict[str, Any] = {}
+        self.evaluators: list[evaluation.DatasetEvaluator] = []
         if comm.is_main_process():
-            write_text(Path(cfg.OUTPUT_DIR) / "config.yaml", cfg.dump())
+            with own_folder(cfg):
+                write_text(Path(cfg.OUTPUT_DIR) / "config.yaml", cfg.dump())
         self.register_hooks(self.build_hooks())
         if run.start and resume:
             self.load_state_dict(run.start.content["trainer"])
@@ -95,7 +115,9 @@ class ContourTrainer(TrainerBase):
     def build_train_loader(cls, cfg: CfgNode, model: nn.Module) -> Any:
         code = next((coder.code for coder in parts_of(model, ContourCoder)), None)
         mapper = ContourMapper(cfg, code=code, class_names=parts_of(model, ClassList)[0].names)
-        return build_detection_train_loader(cfg, mapper=mapper)
+        folder = tempfile.mkdtemp()  # for the pixels of slides, as long as the model lasts
+        weakref.finalize(model, shutil.rmtree, folder, ignore_errors=True)
+        return build_detection_train_loader(cfg, mapper=mapper, dataset=training_records(cfg, Path(folder)))
 
     @classmethod
     def build_evaluator(
@@ -111,24 +133,44 @@ class ContourTrainer(TrainerBase):
             evaluators.append(evaluation.COCOEvaluator(dataset_name, ["keypoints"], **options))
         if MetadataCatalog.get(dataset_name).get("evaluator_type") == "coco_panoptic_seg":
             evaluators.append(evaluation.COCOPanopticEvaluator(dataset_name, str(folder)))
-        return evaluation.DatasetEvaluators(evaluators)
+        return evaluation.DatasetEvaluators(evaluators) if len(evaluators) > 1 else evaluators[0]
 
     @classmethod
-    def test(cls, cfg: CfgNode, model: nn.Module) -> dict[str, Any]:
+    def test(
+        cls, cfg: CfgNode, model: nn.Module, evaluators: Sequence[evaluation.DatasetEvaluator] = ()
+    ) -> dict[str, Any]:
         """Scores for DATASETS.TEST; under each one's name if there are several."""
         results = OrderedDict()
-        for name in cfg.DATASETS.TEST:
-            loader = build_detection_test_loader(cfg, name, mapper=ContourMapper(cfg, False))
-            evaluator = cls.build_evaluator(cfg, name, model)
-            results[name] = evaluation.inference_on_dataset(model, loader, evaluator)
+        evaluators = evaluators or [cls.build_evaluator(cfg, name, model) for name in cfg.DATASETS.TEST]
+        for name, evaluator in zip(cfg.DATASETS.TEST, evaluators, strict=True):
+            if isinstance(evaluator, ContourEvaluator):
+                results[name] = cls._as_predicted(cfg, model, evaluator)
+            else:
+                loader = build_detection_test_loader(cfg, name, mapper=ContourMapper(cfg, False))
+                results[name] = evaluation.inference_on_dataset(model, loader, evaluator)
             evaluation.print_csv_format(results[name])
         return results.popitem()[1] if len(results) == 1 else results
+
+    @staticmethod
+    def _as_predicted(cfg: CfgNode, model: nn.Module, evaluator: ContourEvaluator) -> dict[str, Any]:
+        """The scores of what `predict` will give, tiles and all."""
+        categories = [Category(*entry) for entry in enumerate(evaluator.class_names)]
+        predictor = ModelPredictor(model, Manifest.of(flattened(cfg), categories), min_score=0)
+        images = evaluator.dataset.images[comm.get_rank() :: comm.get_world_size()]
+        evaluator.reset()
+        with evaluation.inference_context(model):
+            for image, found in zip(images, predictions_on(predictor, images), strict=True):
+                evaluator.add(image.id, found)
+        return evaluator.evaluate()
 
     def build_hooks(self) -> list[HookBase]:
         solver = self.cfg.SOLVER
 
         def evaluate() -> dict[str, Any]:
-            self.results = self.test(self.cfg, self.model)
+            self.evaluators = [
+                self.build_evaluator(self.cfg, name, self.model) for name in self.cfg.DATASETS.TEST
+            ]
+            self.results = self.test(self.cfg, self.model, self.evaluators)
             return self.results
 
         scoring = hooks.EvalHook(self.cfg.TEST.EVAL_PERIOD, evaluate)
@@ -161,7 +203,7 @@ class ContourTrainer(TrainerBase):
         self.max_iter = sys.maxsize if self.cfg.SOLVER.MINUTES else self.cfg.SOLVER.MAX_ITER
         if self.schedule.progress >= 1:
             self.max_iter = self.iter
-        with EventStorage(self.iter) as self.storage, warnings.catch_warnings():
+        with own_folder(self.cfg), EventStorage(self.iter) as self.storage, warnings.catch_warnings():
             warnings.filterwarnings("ignore", r".*lr_scheduler\.step\(\)")  # it comes first on purpose
             self.before_train()
             try:
@@ -175,8 +217,32 @@ class ContourTrainer(TrainerBase):
                 advice = f"Lower SOLVER.BASE_LR (now {self.cfg.SOLVER.BASE_LR})"
                 advice += f" and --resume from the last good checkpoint, {last}" if last else ""
                 raise InputError(f"training diverged at step {self.iter + 1}: {error}. {advice}") from None
+            except KeyboardInterrupt:
+                self._save_on_leaving()
+                raise
             self.after_train()
+            self._store_threshold()
         return self.results
+
+    def _save_on_leaving(self) -> None:
+        self.iter -= 1  # the step that was cut short is taken again
+        for hook in self._hooks:
+            if isinstance(hook, Checkpoints) and self.iter >= self.start_iter and self.schedule.progress < 1:
+                hook.save(f"model_{self.iter:07d}", is_passing=True)
+                logger.warning(
+                    "\nstep %d is saved in %s; go on with --resume", self.iter + 1, self.cfg.OUTPUT_DIR
+                )
+
+    def _store_threshold(self) -> None:
+        """The one that suits the first validation set, in the final checkpoint."""
+        chosen = (each.threshold for each in self.evaluators if isinstance(each, ContourEvaluator))
+        if (threshold := next(chosen, None)) and comm.is_main_process():
+            self.manifest = replace(self.manifest, threshold=threshold)
+            self.checkpointer.notes["manifest"] = self.manifest.to_json()
+            self.iter -= 1
+            self.checkpointer.save("model_final", iteration=self.iter)
+            self.iter += 1
+            logger.info("from a score of %.2f, a detection counts as an object", threshold)
 
     def state_dict(self) -> dict[str, Any]:
         own = {"optimizer": self.optimizer.state_dict(), "scaler": self.scaler.state_dict()}

@@ -16,10 +16,13 @@ from detectron2.utils import comm
 from eigencontour_d2.data.catalog import get_dataset
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike, safe_name, write_json
+from eigencontour_d2.inference.predictions import Predictions
+from eigencontour_d2.io.fields import Id
 from eigencontour_d2.io.formats.results import detections_from
 from eigencontour_d2.io.images import write_image
 from eigencontour_d2.metrics.average_precision import score_detections
 from eigencontour_d2.metrics.report import score_table
+from eigencontour_d2.metrics.thresholds import best_threshold
 from eigencontour_d2.modeling.instances import to_predictions
 
 logger = logging.getLogger(__name__)
@@ -36,7 +39,8 @@ class ContourEvaluator(DatasetEvaluator):
         dataset_name: any registered instance data set.
         output_dir: gets `results.json`, `scores.json` and pictures of a few images.
         class_names: the model's, if their order may differ from the data set's.
-        max_dets: the detections that count, for each image and class.
+        max_dets: the detections that count, for each image and class. By default COCO's 100, or enough
+            for the busiest image.
 
     >>> from detectron2.data import DatasetCatalog
     >>> from detectron2.engine import DefaultPredictor
@@ -55,7 +59,7 @@ class ContourEvaluator(DatasetEvaluator):
         output_dir: PathLike | None = None,
         *,
         class_names: Sequence[str] | None = None,
-        max_dets: int = 100,
+        max_dets: int | None = None,
     ) -> None:
         dataset = self.dataset = get_dataset(dataset_name)
         self.class_names = class_names or dataset.class_names
@@ -70,27 +74,42 @@ class ContourEvaluator(DatasetEvaluator):
 
     def reset(self) -> None:
         self.results: list[dict[str, Any]] = []
+        self.objects: list[dict[str, Any]] = []  # of those, each object's best
+        self.drawn: list[tuple[str, Predictions]] = []
+        self.threshold: float | None = None  # the best one for these images, once they are scored
 
     def process(self, inputs: list[dict[str, Any]], outputs: list[dict[str, Any]]) -> None:
         for record, output in zip(inputs, outputs, strict=True):
-            found, image_id = to_predictions(output["instances"]), record.get("image_id", record["file_name"])
-            if len(found) and found.classes.max() >= len(self.class_names):
-                raise InputError(f"the model predicts more classes than {self.dataset.source} lists")
-            self.results += found.to_coco(image_id, self.category_ids)
-            if self.output_dir and image_id in self.overlay_numbers:
-                name = f"{self.overlay_numbers[image_id]:02}-{safe_name(Path(record['file_name']).stem)}.jpg"
-                picture = replace(found, class_names=self.class_names).plot(record["file_name"])
-                write_image(self.output_dir / "overlays" / name, np.asarray(picture))
+            found = replace(to_predictions(output["instances"]), image=record["file_name"])
+            self.add(record.get("image_id", record["file_name"]), found)
+
+    def add(self, image_id: Id, found: Predictions) -> None:
+        """`found.image` is the image's file."""
+        if len(found) and found.classes.max() >= len(self.class_names):
+            raise InputError(f"the model predicts more classes than {self.dataset.source} lists")
+        found = found[np.array([self.category_ids[index] is not None for index in found.classes], bool)]
+        entries = found.to_coco(image_id, self.category_ids)
+        self.results += entries
+        self.objects += [entries[index] for index in found.object_indices()]
+        if self.output_dir and image_id in self.overlay_numbers:
+            name = f"{self.overlay_numbers[image_id]:02}-{safe_name(Path(str(found.image)).stem)}.jpg"
+            self.drawn.append((name, found))
 
     def evaluate(self) -> dict[str, dict[str, float]]:
-        results = list(chain.from_iterable(comm.gather(self.results)))
+        results, objects, drawn = (
+            list(chain(*comm.gather(own))) for own in (self.results, self.objects, self.drawn)
+        )
         if not comm.is_main_process():
             return {}
         scores = score_detections(self.dataset, detections_from(results, self.dataset), self.max_dets)
+        threshold = self.threshold = best_threshold(self.dataset, detections_from(objects, self.dataset))
         logger.info("Scores on %s:\n%s", self.dataset.source, score_table(scores))
         if self.output_dir:
             write_json(self.output_dir / "results.json", results)
             write_json(self.output_dir / "scores.json", scores, indent=1)
+            for name, found in drawn:
+                picture = replace(found, class_names=self.class_names, threshold=threshold).plot()
+                write_image(self.output_dir / "overlays" / name, np.asarray(picture))
         return _by_task(scores)
 
 

@@ -1,39 +1,30 @@
-"""Telling, by their shapes, which detections are of one object."""
-
-from collections.abc import Callable
+"""Telling, by their shapes, which detections of different classes are of one object."""
 
 import numpy as np
 
+from eigencontour_d2.shapes.links import touching_pairs
 from eigencontour_d2.shapes.outlines import Outlines
-from eigencontour_d2.shapes.polygons import geometries
+from eigencontour_d2.shapes.polygons import geometries_at
 
-SAME_OBJECT = 0.6  # IoU; for a shape that is cut off, the intersection over the smaller of the two
-PairTest = Callable[[np.ndarray, np.ndarray], np.ndarray]
+SAME_OBJECT = 0.6  # IoU
 
 
-def distinct(shapes: Outlines, scores: np.ndarray, may_be_one: PairTest, is_cut: np.ndarray) -> np.ndarray:
-    """The indices of one detection for each object, best first. A whole one wins, and then the surest.
-
-    `may_be_one` takes the two indices of each pair, and says which pairs to compare.
-    """
+def distinct(shapes: Outlines, scores: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """The indices of the surest detection of each object, best first."""
+    order = np.argsort(-scores, kind="stable")
+    if len(np.unique(classes)) < 2:
+        return order
     import shapely
 
-    boxes = shapely.box(*shapes.boxes().T)
-    rank = np.argsort(np.lexsort((-scores, is_cut)))
-    better, worse = shapely.STRtree(boxes).query(boxes)
-    are_rivals = (rank[better] < rank[worse]) & may_be_one(better, worse)
+    rank, boxes = np.argsort(order), shapes.boxes()
+    better, worse = touching_pairs(boxes, boxes)
+    are_rivals = (rank[better] < rank[worse]) & (classes[better] != classes[worse])
     better, worse = better[are_rivals], worse[are_rivals]
-    compared = np.union1d(better, worse)
-    regions = np.empty(len(shapes), object)
-    regions[compared] = geometries(shapes[compared])
+    regions = geometries_at(shapes, np.union1d(better, worse))
     areas = shapely.area(regions)
     shared = shapely.area(shapely.intersection(regions[better], regions[worse]))
-    # A small whole object may lie inside a large one; only a cut one is judged by its own size.
-    union = areas[better] + areas[worse] - shared
-    scale = np.where(is_cut[worse], np.minimum(areas[better], areas[worse]), union)
-    pairs = np.flatnonzero(shared > SAME_OBJECT * scale)
+    pairs = np.flatnonzero(shared > SAME_OBJECT * (areas[better] + areas[worse] - shared))
     kept = np.ones(len(shapes), bool)
     for pair in pairs[np.argsort(rank[better[pairs]])]:
         kept[worse[pair]] &= not kept[better[pair]]
-    order = np.argsort(-scores, kind="stable")
     return order[kept[order]]

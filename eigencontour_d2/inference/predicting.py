@@ -2,27 +2,25 @@
 
 import logging
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from tqdm import tqdm
 
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.inference.predictions import Predictions
 from eigencontour_d2.inference.predictor import Predictor
-from eigencontour_d2.inference.tiling import predict_in_tiles
 from eigencontour_d2.inference.writers import result_writer
 from eigencontour_d2.io.dataset import Category, CocoDataset, ImageRecord, ids_by_name
 from eigencontour_d2.io.fields import shown
-from eigencontour_d2.io.image_files import load_image, located
+from eigencontour_d2.io.image_files import load_picture, located
+from eigencontour_d2.io.images import Picture
 from eigencontour_d2.io.sources import Frame, Source
 from eigencontour_d2.parallel import thread_map
 
-FAR_LARGER = 4  # times the training images' short side
 logger = logging.getLogger(__name__)
-Picture = tuple[ImageRecord, np.ndarray]
 
 
 def _under_ids_of(listed: list[Category], class_names: list[str]) -> list[Category]:
@@ -36,70 +34,66 @@ def _under_ids_of(listed: list[Category], class_names: list[str]) -> list[Catego
     return categories
 
 
+def predictions_on(predictor: Predictor, images: Sequence[ImageRecord]) -> Iterator[Predictions]:
+    """For images that have been located."""
+    return predictor.predict_stream(thread_map(partial(load_picture, rule=predictor.pixel_rule), images))
+
+
 def coco_results(predictor: Predictor, dataset: CocoDataset) -> list[dict[str, Any]]:
     """The model's results on a data set's images, under that data set's ids."""
     category_ids = dataset.category_ids_of(predictor.class_names)
     if any(image.path is None for image in dataset.images):
         located(dataset, decode=False)
     results = []
-    predictions = predictor.predict_stream(thread_map(load_image, dataset.images))
-    for image, found in zip(dataset.images, predictions, strict=True):
+    for image, found in zip(dataset.images, predictions_on(predictor, dataset.images), strict=True):
         results += found.to_coco(image.id, category_ids)
     return results
 
 
-def _pictures(frames: Iterable[Frame], failures: list[str]) -> Iterator[Picture]:
-    """Decoded on other threads while the network runs."""
-
-    def read(frame: Frame) -> Picture | None:
-        try:
-            return frame.record, frame.read()
-        except InputError as error:
-            failures.append(str(error))
-            logger.error("error: %s", error)
-            return None
-
-    return filter(None, thread_map(read, frames))
-
-
-def _with_predictions(
-    predictor: Predictor, pictures: Iterable[Picture], tile: int | None
-) -> Iterator[tuple[ImageRecord, np.ndarray, Predictions]]:
-    waiting: deque[Picture] = deque()  # not `tee`, which would hold on to dozens of images
-
-    def images() -> Iterator[np.ndarray]:
-        for record, image in pictures:
-            waiting.append((record, image))
-            yield image
-
-    tiled = (predict_in_tiles(predictor.predict_batch, image, tile or 0) for image in images())
-    for found in tiled if tile else predictor.predict_stream(images()):
-        yield *waiting.popleft(), found
-
-
 def predict_source(
-    predictor: Predictor, source: Source, folder: Path, extras: Collection[str], tile: int | None
-) -> list[str]:
-    """Write the results into `folder`. It returns a message for each input that could not be read.
-
-    `tile` is the side of the tiles in pixels: 0 for the training images' size, and None for no tiling.
-    """
-    categories, native_size = predictor.manifest.categories, predictor.manifest.native_size
-    if tile == 0 and not (tile := native_size):
-        raise InputError("this model does not record its training images' size; give --tile a side in pixels")
+    predictor: Predictor, source: Source, folder: Path, extras: Collection[str]
+) -> dict[str, Any]:
+    """Write the results into `folder`, and give the counts and a message for each input that failed."""
+    categories, rule = predictor.manifest.categories, predictor.pixel_rule
     if source.categories:
         categories = _under_ids_of(source.categories, predictor.class_names)
     failures: list[str] = []
-    pictures = _pictures(source.frames, failures)
-    progress = tqdm(pictures, "predicting", source.count, unit=" images", delay=1, mininterval=1)
-    may_advise, record = native_size and not tile, None
-    with result_writer(folder, categories, extras) as write:
-        for record, image, found in _with_predictions(predictor, progress, tile):
-            write(record, image, found)
-            if may_advise and min(image.shape[:2]) > FAR_LARGER * native_size:
-                may_advise = False
-                advice = "If its objects are not, use --tile"
-                logger.warning("%s is far larger than the training images. %s", record.file_name, advice)
-        if record is None:  # leave earlier results as they are
-            raise InputError("none of the inputs could be read")
-    return failures
+    waiting: deque[tuple[ImageRecord, Picture]] = deque()
+
+    def fail(error: InputError) -> None:
+        failures.append(str(error))
+        logger.error("error: %s", error)
+
+    def opened(frame: Frame) -> tuple[ImageRecord, Picture] | None:
+        try:
+            return frame.record, Picture(frame.open(), rule)
+        except InputError as error:
+            fail(error)
+            return None
+
+    def pictures(frames: Iterable[Frame]) -> Iterator[Picture]:
+        """Decoded on other threads while the network runs."""
+        for record, picture in filter(None, thread_map(opened, frames)):
+            waiting.append((record, picture))
+            yield picture
+
+    frames = source.frames(bool(rule.channels))
+    progress = tqdm(frames, "predicting", source.count, unit=" images", delay=1, mininterval=1)
+    with result_writer(folder, categories, extras) as writer:
+        try:
+            for parts in predictor.in_parts(pictures(progress)):
+                try:
+                    writer.write(*waiting.popleft(), parts)
+                except InputError as error:  # a slide's damage shows only when that window is read
+                    fail(error)
+        except KeyboardInterrupt:
+            logger.warning("the results of the %d finished images are in %s", writer.images, folder)
+            raise
+    if not writer.images:
+        raise InputError("none of the inputs could be read")
+    return {
+        "images": writer.images,
+        "objects": writer.objects,
+        "threshold": predictor.threshold,
+        "failures": failures,
+    }

@@ -8,17 +8,20 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
+from pycocotools import mask as mask_api
 
 from eigencontour_d2.inference.duplicates import distinct
 from eigencontour_d2.io.fields import Id, coco_box
-from eigencontour_d2.io.images import ImageLike, as_rgb
+from eigencontour_d2.io.images import USUAL_RULE, ImageLike, as_picture
+from eigencontour_d2.io.intensity import PixelRule
 from eigencontour_d2.manifest import USUAL_THRESHOLD
-from eigencontour_d2.parallel import one_opencv_thread
 from eigencontour_d2.shapes.outlines import Outlines
+from eigencontour_d2.shapes.polygons import areas_and_perimeters
 from eigencontour_d2.shapes.rle import Rle
-from eigencontour_d2.viz.overlays import draw_overlay
+from eigencontour_d2.viz.overlays import Overlay
 
 COLUMNS = ("boxes", "scores", "classes", "shapes", "polygons", "coefficients")  # an entry a detection
+SLIVER_AREA = 8
 
 
 @dataclass(eq=False, repr=False)
@@ -32,11 +35,12 @@ class Predictions:
         classes: (K,) indices into `class_names`.
         shapes: the K `Outlines`, with their parts and holes, from any model.
         polygons: (K, N, 2) star contours; None unless the model has a contour head.
-        coefficients: (K, M) of those contours, in box units.
+        coefficients: (K, M) of those contours, in box units; NaN for an object joined from tiles.
         has_masks: False for a model that predicts only boxes. Its `shapes` are the boxes.
         class_names: the model's.
         threshold: the score from which a detection counts as an object.
         image: what `plot` draws on: the image's file, or else the pixels that the network saw.
+        pixel_rule: how the model reads a deep image.
 
     >>> found = load_predictor("run")("photo.jpg")
     >>> best = found[:2]
@@ -57,6 +61,7 @@ class Predictions:
     class_names: Sequence[str] = field(default_factory=list)
     threshold: float = USUAL_THRESHOLD
     image: ImageLike | None = None
+    pixel_rule: PixelRule = USUAL_RULE
 
     def _columns(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in COLUMNS if getattr(self, name) is not None}
@@ -86,23 +91,36 @@ class Predictions:
         polygons = None if self.polygons is None else self.polygons + offset
         return replace(self, boxes=self.boxes + np.tile(offset, 2), shapes=shapes, polygons=polygons)
 
+    def resized(self, height: int, width: int) -> Predictions:
+        """In the pixels of the same image at that size."""
+        scales = np.float32([width / self.width, height / self.height])
+        shapes = self.shapes.with_vertices(self.shapes.vertices * scales)
+        polygons = None if self.polygons is None else self.polygons * scales
+        boxes = self.boxes * np.tile(scales, 2)
+        return replace(self, height=height, width=width, boxes=boxes, shapes=shapes, polygons=polygons)
+
     def objects(self, threshold: float | None = None) -> Predictions:
         """The detections from `threshold` up (by default the model's), each once, under its best class."""
         threshold = self.threshold if threshold is None else threshold
         sure = replace(self[self.scores >= threshold], threshold=threshold)
+        return sure[sure.object_indices()]
 
-        def differ_in_class(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-            return sure.classes[first] != sure.classes[second]
+    def object_indices(self) -> np.ndarray:
+        """Of the detections that are objects at a low enough threshold, best first."""
+        indices = distinct(self.shapes, self.scores, self.classes)
+        areas = areas_and_perimeters(self.shapes)[:, 0]
+        # A sliver may hold no pixel's middle, and then it has no mask.
+        doubtful = np.flatnonzero(areas < SLIVER_AREA)
+        if len(doubtful):
+            areas[doubtful] = mask_api.area(self.shapes[doubtful].rles(self.height, self.width))
+        return indices[areas[indices] > 0]
 
-        return sure[distinct(sure.shapes, sure.scores, differ_in_class, np.zeros(len(sure), bool))]
-
-    @one_opencv_thread()
     def plot(self, image: ImageLike | None = None) -> Image.Image:
-        """The objects, drawn on their image or on `image`, which may be that image at any scale."""
-        pixels, objects = as_rgb(self.image if image is None else image), self.objects()
-        scales = np.divide(pixels.shape[1::-1], (self.width, self.height))
-        shapes = objects.shapes.with_vertices(objects.shapes.vertices * scales)
-        return draw_overlay(pixels, shapes, objects.classes, objects.scores, self.class_names)
+        """The objects, numbered from 1, on their image or on `image`, which is that image at any scale."""
+        picture = as_picture(self.image if image is None else image, self.pixel_rule)
+        overlay, objects = Overlay(picture, (self.height, self.width), self.class_names), self.objects()
+        overlay.add(objects.shapes, objects.classes, objects.scores)
+        return overlay.finished()
 
     def rles(self) -> list[Rle] | None:
         """The masks in COCO's form. None for a model that predicts only boxes."""

@@ -1,34 +1,49 @@
 """What predicting does on every engine."""
 
-import os
-from collections.abc import Iterable, Iterator, Sequence
+import logging
+import math
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import groupby, islice
+from functools import partial
+from itertools import groupby, islice, product
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from eigencontour_d2.errors import InputError
 from eigencontour_d2.inference.predictions import Predictions
-from eigencontour_d2.inference.preprocessing import network_input
-from eigencontour_d2.io.images import ImageLike, as_rgb
+from eigencontour_d2.inference.preprocessing import network_size, resized
+from eigencontour_d2.inference.scales import MIN_TILE, Scales, evidence
+from eigencontour_d2.io.images import ImageLike, Picture, as_picture
+from eigencontour_d2.io.intensity import checked_channels
+from eigencontour_d2.io.rasters import Window
+from eigencontour_d2.limits import MAX_IMAGE_PIXELS
 from eigencontour_d2.manifest import Manifest
 
 BATCH_PIXELS = 1_000_000  # images of one size share a batch up to this much
 MAX_BATCH = 4
+PROBES = 2  # windows along each axis, in which a scale is tried
+PART_SIZE = 10_000  # detections; a slide's come in several parts
+MAX_PREVIEW = 2048
+logger = logging.getLogger(__name__)
 
 
 class View(NamedTuple):
-    """An image as a network takes it."""
+    """An image, or a window of one, as a network takes it."""
 
     pixels: np.ndarray
     size: tuple[int, int]  # the original's height and width
-    path: str | None
+
+
+Engine = Callable[[Iterable[View]], Iterator[Predictions]]
 
 
 class Predictor:
     """A trained model, from `load_predictor` or `train`. Call it with an image to get `Predictions`.
 
-    An image is a path, a PIL image, or a grey, RGB or RGBA array of any depth.
+    An image is a path, a PIL image, or an array of any depth with its channels last. Large and crowded
+    images are tiled.
 
     Args:
         manifest: the model's classes, shape code, layers, preprocessing and threshold.
@@ -42,36 +57,200 @@ class Predictor:
     """
 
     scores: dict[str, Any] | None = None  # a run's validation scores, as `evaluate` gives them
+    tile: int | None = None  # with a side in pixels, or 0, images are seen at the trained magnification
+    whole = False  # whether images are scaled by their frame, however large
+    largest_tile = math.inf  # that the engine takes, in the network's pixels
 
     def __init__(self, manifest: Manifest, min_score: float) -> None:
         self.manifest, self.min_score = manifest, min_score
         self.class_names = manifest.class_names
+        self.threshold, self.pixel_rule = manifest.threshold, manifest.pixels
+        self.scales = Scales(manifest)
+        self._said: set[bool] = set()
+
+    def with_options(
+        self, threshold: float | None, channels: Sequence[int] | None, tile: int | None, whole: bool
+    ) -> "Predictor":
+        """Set those of `load_predictor`."""
+        if tile and tile < MIN_TILE:
+            raise InputError(f"a tile must be at least {MIN_TILE} pixels wide, not {tile}")
+        if tile is not None and whole:
+            raise InputError("an image is seen either in tiles or as a whole; choose one")
+        if tile == 0 and not self.scales.trained:
+            raise InputError(
+                "this model does not record its training images' size; give --tile a side in pixels"
+            )
+        self.tile, self.whole = tile, whole
+        self.threshold = self.threshold if threshold is None else threshold
+        if channels:
+            self.pixel_rule = replace(self.pixel_rule, channels=checked_channels(channels))
+        return self
 
     def __call__(self, image: ImageLike) -> Predictions:
         return self.predict_batch([image])[0]
 
     def predict_batch(self, images: Sequence[ImageLike]) -> list[Predictions]:
-        return self._predict(list(map(self._view, images)))
+        return list(self._joined(images, lambda views: iter(self._predict(list(views)))))
 
     def predict_stream(self, images: Iterable[ImageLike]) -> Iterator[Predictions]:
         """For many images, in the way that gets through them soonest. It reads only a few ahead."""
-        for (height, width), alike in groupby(map(self._view, images), key=lambda view: view.size):
+        return self._joined(images, self._stream)
+
+    def in_parts(self, pictures: Iterable[Picture]) -> Iterator[Iterator[Predictions]]:
+        """`predict_stream`, with each image's detections in parts, as a slide's may not fit in memory."""
+        return (parts for _, parts in self._in_parts(pictures, self._stream))
+
+    def _predict(self, views: Sequence[View]) -> list[Predictions]:
+        """Run the engine, on pixels that are not to be scaled again."""
+        raise NotImplementedError
+
+    def _stream(self, views: Iterable[View]) -> Iterator[Predictions]:
+        for (height, width, _), alike in groupby(views, key=lambda view: view.pixels.shape):
             count = np.clip(BATCH_PIXELS // (height * width), 1, MAX_BATCH)
             while batch := list(islice(alike, count)):
                 yield from self._predict(batch)
 
-    def _view(self, image: ImageLike) -> View:
-        pixels = as_rgb(image)
-        path = os.path.realpath(image) if isinstance(image, str | os.PathLike) else None
-        return View(network_input(pixels, self.manifest.sizes), pixels.shape[:2], path)
+    def _joined(self, images: Iterable[ImageLike], engine: Engine) -> Iterator[Predictions]:
+        pictures = (as_picture(image, self.pixel_rule) for image in images)
+        for picture, parts in self._in_parts(pictures, engine):
+            found = _best_first(list(parts))
+            # Not the original pixels, or a list of results would hold every image in memory.
+            if picture.path:
+                found.image = picture.path
+            elif found.image is None:
+                found.image = picture.shrunk(math.ceil(max(picture.size) / MAX_PREVIEW))
+            yield found
 
-    def _predict(self, views: Sequence[View]) -> list[Predictions]:
-        """Run the engine, and pass each result through `_finished`."""
-        raise NotImplementedError
+    def _in_parts(
+        self, pictures: Iterable[Picture], engine: Engine
+    ) -> Iterator[tuple[Picture, Iterator[Predictions]]]:
+        waiting: deque[tuple[Picture, View]] = deque()  # not `tee`, which would hold on to dozens of images
 
-    def _finished(self, found: Predictions, view: View) -> Predictions:
+        def views(simple: Iterable[Picture]) -> Iterator[View]:
+            for picture in simple:
+                waiting.append((picture, self._frame_view(picture, self._candidates(picture)[0])))
+                yield waiting[-1][1]
+
+        for is_simple, alike in groupby(pictures, key=self._takes_one_pass):
+            if not is_simple:
+                yield from ((picture, self._large(picture)) for picture in alike)
+                continue
+            for found in engine(views(alike)):
+                picture, view = waiting.popleft()
+                found = self._finished(self._uncrowded(found, view))
+                yield picture, iter([replace(found, image=view.pixels)])
+
+    def _finished(self, found: Predictions) -> Predictions:
         is_listed = found.scores >= self.min_score
         found = found if is_listed.all() else found[is_listed]
-        # Not the original pixels, or a list of results would hold every image in memory.
-        image = view.path or view.pixels
-        return replace(found, class_names=self.class_names, threshold=self.manifest.threshold, image=image)
+        return replace(
+            found, class_names=self.class_names, threshold=self.threshold, pixel_rule=self.pixel_rule
+        )
+
+    def _candidates(self, picture: Picture) -> list[float]:
+        if self.whole:
+            return [self.scales.by_frame(picture.size)]
+        if self.tile is None:
+            return self.scales.candidates(picture.size)
+        return self.scales.trained or [self.scales.by_frame((self.tile, self.tile))]
+
+    def _tile_side(self, scale: float) -> int:
+        """In the image's pixels."""
+        side = max(self.tile * scale, 2 * self.scales.overlap) if self.tile else self.scales.tile_side
+        return math.ceil(min(side, self.largest_tile) / scale)
+
+    def _fits(self, picture: Picture, scale: float) -> bool:
+        """Whether the network can take the whole image at this scale."""
+        by_frame = self.manifest.sizes[0] and not self.manifest.magnification.fixed
+        is_usual = by_frame and self.tile is None and scale == self.scales.by_frame(picture.size)
+        return bool(is_usual) or max(picture.size) <= self._tile_side(scale)
+
+    def _takes_one_pass(self, picture: Picture) -> bool:
+        scale, *others = self._candidates(picture)
+        return not others and self._fits(picture, scale) and picture.raster.is_in_memory
+
+    def _frame_view(self, picture: Picture, scale: float) -> View:
+        is_huge = math.prod(picture.size) > MAX_IMAGE_PIXELS
+        pixels = picture.shrunk(max(int(0.5 / scale), 1)) if is_huge else picture.whole()
+        return View(resized(pixels, _scaled(picture.size, scale)), picture.size)
+
+    def _look(self, picture: Picture, scale: float, windows: Iterable[Window]) -> Iterator[Predictions]:
+        waiting: deque[View] = deque()
+
+        def views() -> Iterator[View]:
+            for pixels in map(picture.window, windows):
+                waiting.append(View(resized(pixels, _scaled(pixels.shape[:2], scale)), pixels.shape[:2]))
+                yield waiting[-1]
+
+        return (self._uncrowded(found, waiting.popleft()) for found in self._stream(views()))
+
+    def _uncrowded(self, found: Predictions, view: View) -> Predictions:
+        """Where a limit may have dropped objects, look again in smaller tiles."""
+        size = view.pixels.shape[:2]
+        if not self.scales.is_crowded(found) or max(size) < 2 * MIN_TILE:
+            return found
+        from eigencontour_d2.inference.tiling import tile_rows
+
+        overlap = min(self.scales.overlap, max(size) // 4)
+        look = partial(self._look, as_picture(view.pixels), 1)
+        found = _best_first(list(tile_rows(look, size, (max(size) + overlap + 1) // 2, overlap)))
+        return found.resized(*view.size)
+
+    def _large(self, picture: Picture) -> Iterator[Predictions]:
+        from eigencontour_d2.inference.tiling import tile_rows
+
+        scale = self._best_scale(picture)
+        if self._fits(picture, scale):
+            yield self._finished(self._whole(picture, scale))
+            return
+        side = self._tile_side(scale)
+        overlap = min(math.ceil(self.scales.overlap / scale), side // 2)
+        rows: list[Predictions] = []
+        for row in tile_rows(partial(self._look, picture, scale), picture.size, side, overlap):
+            if sum(map(len, rows)) > PART_SIZE:
+                yield self._finished(_best_first(rows))
+                rows = []
+            rows.append(row)
+        yield self._finished(_best_first(rows))
+
+    def _whole(self, picture: Picture, scale: float) -> Predictions:
+        view = self._frame_view(picture, scale)
+        return self._uncrowded(self._predict([view])[0], view)
+
+    def _best_scale(self, picture: Picture) -> float:
+        candidates = self._candidates(picture)
+        if len(candidates) == 1:
+            return candidates[0]
+        scale = max(candidates, key=lambda scale: evidence(self._probes(picture, scale)))
+        is_frame = scale == self.scales.by_frame(picture.size)
+        if self.tile is None and is_frame not in self._said:
+            self._said.add(is_frame)
+            choice = (
+                "as a whole; --tile overrules"
+                if is_frame
+                else "at the trained magnification; --whole overrules"
+            )
+            fact = "differs in size from the training images. The model is surer of it"
+            logger.info("%s %s %s that", picture.raster.name, fact, choice)
+        return scale
+
+    def _probes(self, picture: Picture, scale: float) -> Iterable[Predictions]:
+        if self._fits(picture, scale):
+            return self._predict([self._frame_view(picture, scale)])
+        side = math.ceil(min(self.scales.tile_side, self.largest_tile) / scale)
+        spans = []
+        for length in picture.size:
+            count = min(PROBES, math.ceil(length / side))
+            middles = (np.arange(count) + 0.5) * length / count
+            starts = (middles - side / 2).clip(0, max(length - side, 0)).astype(int)
+            spans.append([(start, min(start + side, length)) for start in starts])
+        return self._look(picture, scale, ((x0, y0, x1, y1) for (y0, y1), (x0, x1) in product(*spans)))
+
+
+def _scaled(size: Sequence[int], scale: float) -> np.ndarray:
+    return network_size(np.array(size), (0, 0, scale))
+
+
+def _best_first(parts: list[Predictions]) -> Predictions:
+    found = parts[0] if len(parts) == 1 else Predictions.concatenate(parts)
+    return found if (np.diff(found.scores) <= 0).all() else found[np.argsort(-found.scores, kind="stable")]

@@ -1,57 +1,58 @@
-"""Predicting on an image too large to be seen whole."""
+"""Predicting on an image too large, or too crowded, to be seen in one pass."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from itertools import product
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice, product
+from typing import NamedTuple
 
 import numpy as np
 
-from eigencontour_d2.errors import InputError
-from eigencontour_d2.inference.duplicates import distinct
 from eigencontour_d2.inference.predictions import Predictions
+from eigencontour_d2.inference.seams import Pieces, joined
+from eigencontour_d2.io.rasters import Window
 
-OVERLAP = 0.25  # of a tile's side; an object up to this size is whole in some tile
-BORDER = 0.01  # of a tile's side: a box this near an inner border counts as cut
-TILES_PER_BATCH = 4
-MIN_TILE = 32
+BORDER = 0.04  # of the overlap: a box this near an inner border counts as cut
+SLACK = 1 / 8  # of the overlap, by which a tile's share reaches past the seam
+Look = Callable[[Iterable[Window]], Iterator[Predictions]]  # each window's detections, in its own pixels
 
 
-def _spans(length: int, side: int) -> list[tuple[int, int, float, float]]:
-    """Along one axis: each tile's start and end, and the stretch in which it owns an object's middle."""
-    count = max(math.ceil((length - side) / (side * (1 - OVERLAP))) + 1, 1)
-    starts = np.linspace(0, max(length - side, 0), count).round().astype(int)
-    seams = [-math.inf, *(starts[1:] + starts[:-1] + side) / 2, math.inf]
+class Span(NamedTuple):
+    """A tile along one axis, and the stretch in which it owns an object's middle."""
+
+    start: int
+    end: int
+    low: float
+    high: float
+
+
+def _spans(length: int, side: int, overlap: int) -> list[Span]:
+    count = max(math.ceil((length - overlap) / (side - overlap)), 1)
+    side = math.ceil((length + (count - 1) * overlap) / count)  # no larger than it must be
+    starts = np.linspace(0, length - side, count).round().astype(int).tolist()
+    seams = [-math.inf, *(start + overlap / 2 for start in starts[1:]), math.inf]
     # Ownership overlaps a little, or an object on a seam could be left to the other tile by both.
-    slack = side * OVERLAP / 8
     return [
-        (start, min(start + side, length), seams[index] - slack, seams[index + 1] + slack)
+        Span(start, start + side, seams[index] - SLACK * overlap, seams[index + 1] + SLACK * overlap)
         for index, start in enumerate(starts)
     ]
 
 
-def predict_in_tiles(
-    predict: Callable[[Sequence[np.ndarray]], list[Predictions]], image: np.ndarray, side: int
-) -> Predictions:
-    if side < MIN_TILE:
-        raise InputError(f"a tile must be at least {MIN_TILE} pixels wide, not {side}")
-    height, width = image.shape[:2]
-    tiles = np.array([np.transpose([x, y]) for y, x in product(_spans(height, side), _spans(width, side))])
-    parts, cuts = [], []
-    for batch in np.split(tiles, range(TILES_PER_BATCH, len(tiles), TILES_PER_BATCH)):
-        crops = [image[y0:y1, x0:x1] for (x0, y0), (x1, y1) in batch[:, :2].astype(int)]
-        for (start, end, low, high), found in zip(batch, predict(crops), strict=True):
+def tile_rows(look: Look, size: tuple[int, int], side: int, overlap: int) -> Iterator[Predictions]:
+    """The objects of an image of this height and width, a row of tiles at a time."""
+    rows, columns = (_spans(length, side, overlap) for length in size)
+    seen = look((x.start, y.start, x.end, y.end) for y, x in product(rows, columns))
+    margin, waiting = max(BORDER * overlap, 1), []
+    for row, next_top in zip(rows, [*(row.start for row in rows[1:]), math.inf], strict=True):
+        for column, found in zip(columns, islice(seen, len(columns)), strict=True):
+            start, end, low, high = np.transpose([column, row])
             found = found.shifted(start.astype(np.float32))
+            found.height, found.width = size
             middles = (found.boxes[:, :2] + found.boxes[:, 2:]) / 2
             found = found[((middles >= low) & (middles <= high)).all(axis=1)]
-            at_start = (found.boxes[:, :2] < start + BORDER * side) & (start > 0)
-            at_end = (found.boxes[:, 2:] > end - BORDER * side) & (end < (width, height))
-            parts.append(found)
-            cuts.append((at_start | at_end).any(axis=1))
-    merged = replace(Predictions.concatenate(parts), height=height, width=width, image=image)
-    tile_of = np.repeat(np.arange(len(parts)), list(map(len, parts)))
-
-    def may_be_one(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-        return (tile_of[first] != tile_of[second]) & (merged.classes[first] == merged.classes[second])
-
-    return merged[distinct(merged.shapes, merged.scores, may_be_one, np.concatenate(cuts))]
+            at_start = (found.boxes[:, :2] < start + margin) & (start > 0)
+            at_end = (found.boxes[:, 2:] > end - margin) & (end < size[::-1])
+            windows = np.tile([*start, *end], (len(found), 1))
+            waiting.append(Pieces(found, windows, (at_start | at_end).any(axis=1)))
+        finished, rest = joined(Pieces.concatenate(waiting), next_top)
+        waiting = [rest]
+        yield finished

@@ -9,7 +9,7 @@ import numpy as np
 
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike
-from eigencontour_d2.io.images import find_images
+from eigencontour_d2.io.finding import find_images
 
 logger = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +18,9 @@ from eigencontour_d2.io.fields import Id, coco_box, shown
 from eigencontour_d2.shapes.outlines import Outlines, offsets_of
 from eigencontour_d2.shapes.rle import Rle, parts_to_rle
 
+# An LVIS image lists the classes that it is known to lack, and those of which only some objects are labelled.
+ABSENT, PARTLY_LABELLED = "neg_category_ids", "not_exhaustive_category_ids"
+
 
 class Category(NamedTuple):
     id: Id | None  # None for a model's class that a file does not list
@@ -30,17 +33,28 @@ def ids_by_name(categories: Sequence[Category], class_names: Sequence[str]) -> l
     return [ids.get(name) for name in class_names]
 
 
+class Fingerprint(NamedTuple):
+    """What is kept of an image that has been read."""
+
+    digest: Hashable  # equal for equal pixels
+    thumbnail: np.ndarray
+    is_plain: bool  # opaque, 8-bit grey or colour, which any library reads rightly
+
+
 @dataclass
 class ImageRecord:
     id: Id
     file_name: str
     width: int = 0  # 0 until known
     height: int = 0
-    path: Path | None = None  # set by `locate_images`
+    path: Path | None = None  # set by `locate_images`, as the next two are
+    pages: int = 1
+    fingerprint: Fingerprint | None = field(default=None, repr=False, compare=False)
+    checked_for: dict[str, list[Id]] = field(default_factory=dict)  # LVIS's lists of category ids
 
     def to_coco(self) -> dict[str, Any]:
         size = {"width": self.width, "height": self.height} if self.width else {}
-        return {"id": self.id, "file_name": self.file_name, **size}
+        return {"id": self.id, "file_name": self.file_name, **size, **self.checked_for}
 
 
 def coco_annotation(
@@ -144,6 +158,29 @@ class CocoDataset:
             has_mask=self.has_mask[objects],
             polygons=self.polygons[objects],
             rles={new: self.rles[old] for new, old in enumerate(objects.tolist()) if old in self.rles},
+        )
+
+    def cropped(self, index: int, window: Sequence[int]) -> CocoDataset:
+        """A data set of one window (x0, y0, x1, y1) of one image, with its objects cut to it."""
+        start, end = np.reshape(window, (2, 2))
+        objects = np.flatnonzero(self.image_index == index)
+        boxes = self.outlines.take(objects).boxes()
+        objects = objects[((boxes[:, :2] < end) & (boxes[:, 2:] > start)).all(axis=1)]
+        shapes = self.outlines.take(objects)
+        shapes = shapes.with_vertices(shapes.vertices - start).clipped(end - start)
+        boxes = shapes.boxes()
+        is_visible = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
+        objects, (width, height) = objects[is_visible], (end - start).tolist()
+        return replace(
+            self,
+            images=[replace(self.images[index], width=width, height=height)],
+            annotation_ids=[self.annotation_ids[index] for index in objects],
+            image_index=np.zeros(len(objects), np.int64),
+            class_index=self.class_index[objects],
+            crowd=self.crowd[objects],
+            has_mask=self.has_mask[objects],
+            polygons=shapes[is_visible],
+            rles={},
         )
 
     def with_categories(self, categories: list[Category]) -> CocoDataset:

@@ -1,28 +1,29 @@
 """Finding a data set's image files, and checking them before any long work."""
 
-import unicodedata
-from collections import defaultdict
+import zlib
 from functools import cached_property
 from pathlib import Path
 
+import cv2
 import numpy as np
 from tqdm import tqdm
 
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike
-from eigencontour_d2.io.dataset import CocoDataset, ImageRecord
+from eigencontour_d2.io.dataset import CocoDataset, Fingerprint, ImageRecord
+from eigencontour_d2.io.decoding import file_frames
 from eigencontour_d2.io.fields import shown
-from eigencontour_d2.io.images import find_images, read_image
-from eigencontour_d2.parallel import thread_map
+from eigencontour_d2.io.finding import NameIndex, find_images, name_parts
+from eigencontour_d2.io.images import USUAL_RULE, Picture
+from eigencontour_d2.io.intensity import PixelRule
+from eigencontour_d2.io.rasters import Raster
+from eigencontour_d2.parallel import one_opencv_thread, thread_map
 
-
-def _parts(name: str) -> list[str]:
-    """A path's parts from the last to the first, spelled alike on every system."""
-    return unicodedata.normalize("NFC", name).casefold().replace("\\", "/").split("/")[::-1]
+THUMBNAIL_SIDE = 24
 
 
 class ImageFolder:
-    """Finds files by the names that exports give them: from another machine, system or folder."""
+    """Finds files by the names that exports give them."""
 
     def __init__(self, root: PathLike) -> None:
         self.root = Path(root)
@@ -30,29 +31,23 @@ class ImageFolder:
             raise InputError(f"{root} is not a folder of images")
 
     @cached_property
-    def _by_base_name(self) -> dict[str, list[Path]]:
-        files = defaultdict(list)
-        for path in find_images([self.root]):
-            files[_parts(path.name)[0]].append(path)
-        return files
+    def _files(self) -> tuple[list[Path], NameIndex]:
+        paths = find_images([self.root])
+        return paths, NameIndex([path.relative_to(self.root).as_posix() for path in paths])
 
     def find(self, name: str) -> Path:
         path = self.root / name.replace("\\", "/")
         if "\0" not in name and path.is_file():
             return path
-        wanted = [part for part in _parts(name) if part not in ("", ".", "..")] or [""]
-        matches: dict[tuple[int, int], list[Path]] = defaultdict(list)
-        for file in self._by_base_name.get(wanted[0], []):
-            parts = _parts(file.relative_to(self.root).as_posix())
-            shared = min(len(parts), len(wanted))
-            if parts[:shared] == wanted[:shared]:
-                matches[shared, parts == wanted].append(file)
+        paths, index = self._files
+        matches = [paths[match] for match in index.matches(name)]
         if not matches:
             raise InputError(f"{shown(name)} is not in {self.root}")
-        first, *others = matches[max(matches)]
-        if others:
-            raise InputError(f"{shown(name)} could be {first} or {others[0]}; name the folder of images")
-        return first
+        if len(matches) > 1:
+            raise InputError(
+                f"{shown(name)} could be {matches[0]} or {matches[1]}; name the folder of images"
+            )
+        return matches[0]
 
 
 def default_image_root(annotation_file: PathLike) -> Path:
@@ -61,18 +56,34 @@ def default_image_root(annotation_file: PathLike) -> Path:
     return folder.parent if folder.name == "annotations" else folder
 
 
-def load_image(image: ImageRecord) -> np.ndarray:
-    """The pixels of a located image, which must have the size that its labels assume."""
+def load_raster(image: ImageRecord, wants_channels: bool = False) -> Raster:
+    """The first frame of a located image, which must have the size that its labels assume."""
     assert image.path is not None
-    pixels = read_image(image.path)
-    height, width = pixels.shape[:2]
+    frames = file_frames(image.path, wants_channels)
+    raster, image.pages = frames[0](), len(frames)
+    height, width = raster.height, raster.width
     if image.width and (image.width, image.height) != (width, height):
         turned = (image.width, image.height) == (height, width)
         cause = "; its EXIF rotation may have been ignored when it was labelled" if turned else ""
         raise InputError(
             f"{image.path} is {width} x {height}, but its labels say {image.width} x {image.height}{cause}"
         )
-    return pixels
+    return raster
+
+
+def load_picture(image: ImageRecord, rule: PixelRule = USUAL_RULE) -> Picture:
+    return Picture(load_raster(image, bool(rule.channels)), rule, image.path)
+
+
+@one_opencv_thread()
+def _fingerprint(raster: Raster) -> Fingerprint:
+    pixels = np.ascontiguousarray(raster.whole())
+    is_plain = pixels.dtype == np.uint8 and (raster.is_colour or pixels.shape[2] == 1)
+    step = max(min(pixels.shape[:2]) // (4 * THUMBNAIL_SIDE), 1)
+    grey = np.nan_to_num(pixels[::step, ::step].mean(axis=2, dtype=np.float32))
+    thumbnail = cv2.resize(grey, (THUMBNAIL_SIDE, THUMBNAIL_SIDE), interpolation=cv2.INTER_AREA)
+    digest = (pixels.shape, zlib.crc32(pixels.data), zlib.crc32(thumbnail.data))
+    return Fingerprint(digest, thumbnail, is_plain and not raster.is_transparent)
 
 
 def located(dataset: CocoDataset, root: PathLike | None = None, *, decode: bool = True) -> CocoDataset:
@@ -83,14 +94,16 @@ def located(dataset: CocoDataset, root: PathLike | None = None, *, decode: bool 
 
 
 def locate_images(dataset: CocoDataset, root: PathLike | None = None, *, decode: bool = True) -> None:
-    """Set each image's path and size. Missing, damaged and wrongly sized ones go into `problems`."""
+    """Set each image's path, size and fingerprint. Missing, damaged and wrongly sized ones are `problems`."""
     folder = ImageFolder(root or default_image_root(dataset.source))
 
     def locate(image: ImageRecord) -> str | None:
         try:
             image.path = folder.find(image.file_name)
             if decode:
-                image.height, image.width = load_image(image).shape[:2]
+                raster = load_raster(image)
+                image.fingerprint = _fingerprint(raster)
+                image.height, image.width = raster.height, raster.width
         except (InputError, OSError) as error:
             return f"image {shown(image.id)}: {error}"
         return None
@@ -100,7 +113,18 @@ def locate_images(dataset: CocoDataset, root: PathLike | None = None, *, decode:
     owners: dict[Path, ImageRecord] = {}
     for image in dataset.images:
         first = owners.setdefault(image.path, image) if image.path else image
-        if _parts(first.file_name) != _parts(image.file_name):
+        if name_parts(first.file_name) != name_parts(image.file_name):
             names = f"{shown(first.file_name)} and {shown(image.file_name)}"
             dataset.problems.append(f"image {shown(image.id)}: {names} both lead to {image.path}")
     vars(dataset).pop("outlines", None)  # they are cut to the sizes, which may be new
+
+
+def pages_note(dataset: CocoDataset) -> list[str]:
+    """For a data set whose images have been read."""
+    stacks = [image for image in dataset.images if image.pages > 1]
+    if not stacks:
+        return []
+    return [
+        f"{len(stacks):,} images have several pages, first {shown(stacks[0].file_name)}. "
+        "The labels are taken to be of the first page. If the pages are channels, choose them with --channels"
+    ]

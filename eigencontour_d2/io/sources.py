@@ -1,5 +1,6 @@
 """What to predict on: image files, folders, videos and COCO files."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -7,42 +8,49 @@ from itertools import count
 from pathlib import Path
 from typing import NamedTuple
 
-import cv2
-import numpy as np
-
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike
 from eigencontour_d2.io.dataset import Category, ImageRecord
+from eigencontour_d2.io.decoding import Opener, file_frames
+from eigencontour_d2.io.finding import IMAGE_SUFFIXES, find_files
 from eigencontour_d2.io.formats.coco import inspect_coco
-from eigencontour_d2.io.image_files import load_image, located
-from eigencontour_d2.io.images import find_images
+from eigencontour_d2.io.image_files import load_raster, located
+from eigencontour_d2.io.rasters import Raster
+from eigencontour_d2.io.video import VIDEO_SUFFIXES, video_frames
 
-VIDEO_SUFFIXES = frozenset([".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv"])
+NAMED = 3  # files of each kind that is passed over
+logger = logging.getLogger(__name__)
 
 
 class Frame(NamedTuple):
     record: ImageRecord
-    read: Callable[[], np.ndarray]  # raises InputError
+    open: Opener  # raises InputError
 
 
 @dataclass
 class Source:
-    frames: Iterator[Frame]
-    count: int | None  # unknown for a video
+    frames: Callable[[bool], Iterator[Frame]]  # it takes `wants_channels`, as `tiff_frames` does
+    count: int | None  # of files; unknown with a video
     categories: list[Category]  # a COCO file's; otherwise empty
 
 
-def open_source(inputs: Sequence[PathLike], image_root: PathLike | None, skip: Path) -> Source:
-    """Images from files and folders are numbered from 1. Those below the folder `skip` are passed over."""
+def open_source(
+    inputs: Sequence[PathLike], image_root: PathLike | None, is_left_out: Callable[[Path], bool]
+) -> Source:
+    """Images from files and folders are numbered from 1. `is_left_out` is asked of each folder inside one."""
     if any(Path(path).suffix.lower() == ".json" for path in inputs):
         if len(inputs) > 1:
             raise InputError("a COCO file brings its own image ids, so it must be the only input")
         return _coco_source(inputs[0], image_root)
-    paths = [path for path in find_images(inputs) if not path.resolve().is_relative_to(skip.resolve())]
+    paths, others = find_files(inputs, IMAGE_SUFFIXES | VIDEO_SUFFIXES, is_left_out)
+    for suffix in sorted({path.suffix.lower() for path in others}):
+        names = [str(path) for path in others if path.suffix.lower() == suffix]
+        more = f" and {len(names) - NAMED:,} more" if len(names) > NAMED else ""
+        logger.warning("passed over, as no known kind of image: %s%s", ", ".join(names[:NAMED]), more)
     if not paths:
         raise InputError(f"there are no images in {', '.join(map(str, inputs))}")
     has_video = any(path.suffix.lower() in VIDEO_SUFFIXES for path in paths)
-    return Source(_file_frames(paths), None if has_video else len(paths), [])
+    return Source(partial(_file_frames, paths), None if has_video else len(paths), [])
 
 
 def _coco_source(path: PathLike, image_root: PathLike | None) -> Source:
@@ -51,30 +59,38 @@ def _coco_source(path: PathLike, image_root: PathLike | None) -> Source:
     dataset.problems = [text for text in dataset.problems if text.startswith(("image", "categories"))]
     if not located(dataset, image_root, decode=False).images:
         raise InputError(f"{path} lists no images")
-    frames = (Frame(image, partial(load_image, image)) for image in dataset.images)
+
+    def opened(image: ImageRecord, wants_channels: bool) -> Raster:
+        raster = load_raster(image, wants_channels)
+        if image.pages > 1:
+            logger.warning("%s has %d pages; its id stands for the first", image.path, image.pages)
+        return raster
+
+    def frames(wants_channels: bool) -> Iterator[Frame]:
+        return (Frame(image, partial(opened, image, wants_channels)) for image in dataset.images)
+
     return Source(frames, len(dataset.images), dataset.categories)
 
 
-def _file_frames(paths: list[Path]) -> Iterator[Frame]:
+def _fail(error: InputError) -> Raster:
+    raise error
+
+
+def _file_frames(paths: list[Path], wants_channels: bool) -> Iterator[Frame]:
     ids = count(1)
     for path in paths:
-        if path.suffix.lower() in VIDEO_SUFFIXES:
-            yield from _video_frames(path, ids)
-        else:
-            record = ImageRecord(next(ids), str(path), path=path)
-            yield Frame(record, partial(load_image, record))
+        try:
+            for name, opener in _named_frames(path, wants_channels):
+                yield Frame(ImageRecord(next(ids), name), opener)
+        except InputError as error:
+            yield Frame(ImageRecord(next(ids), str(path)), partial(_fail, error))
 
 
-def _video_frames(path: Path, ids: Iterator[int]) -> Iterator[Frame]:
-    def unreadable() -> np.ndarray:
-        raise InputError(f"{path} is not a video that OpenCV can read")
-
-    video = cv2.VideoCapture(str(path.absolute()))
-    for number in count():
-        is_read, pixels = video.read()
-        if not is_read:
-            break
-        record = ImageRecord(next(ids), f"{path}#{number}")
-        yield Frame(record, partial(cv2.cvtColor, pixels, cv2.COLOR_BGR2RGB))
-    if number == 0:
-        yield Frame(ImageRecord(next(ids), str(path)), unreadable)
+def _named_frames(path: Path, wants_channels: bool) -> Iterator[tuple[str, Opener]]:
+    if path.suffix.lower() in VIDEO_SUFFIXES:
+        for number, pixels in video_frames(path):
+            yield f"{path}#{number}", partial(Raster.of, pixels, path)
+        return
+    openers = file_frames(path, wants_channels)
+    for number, opener in enumerate(openers):
+        yield f"{path}#{number}" if len(openers) > 1 else str(path), opener

@@ -28,7 +28,6 @@ from eigencontour_d2.shapes.outlines import Outlines
 DUPLICATE_IOU = 0.6  # of two contours' bounds
 DUPLICATE_MAP_IOU = 0.5
 RIVAL_BOX_IOU = 0.25  # maps whose boxes overlap less are not compared
-DUPLICATE_GUESS_IOU = 0.45  # of the coarse contours' hulls, before the map step
 
 
 class Guesses(NamedTuple):
@@ -132,7 +131,9 @@ class ContourDecoder(nn.Module):
     def _regressed(self, outputs: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
         return self.coder.from_outputs(outputs[:, : self.contour_size].float(), classes)
 
-    def distinct_guesses(self, guesses: Guesses, scores: Tensor, threshold: float) -> Tensor:
+    def distinct_guesses(
+        self, guesses: Guesses, scores: Tensor, threshold: float, hull_threshold: float
+    ) -> Tensor:
         """Which of one image's guesses are worth the step, best first. `threshold` is on their boxes' IoU."""
         if not isinstance(self.ray_step, MapStep):
             return nms_by_class(guesses.boxes, scores, guesses.classes, threshold)
@@ -140,7 +141,7 @@ class ContourDecoder(nn.Module):
         points = star_points(rays.centres, rays.radii, self.ray_step.directions, rays.frames)
 
         def are_alike(first: Tensor, second: Tensor) -> Tensor:
-            return hull_ious(points, first, second) > DUPLICATE_GUESS_IOU
+            return hull_ious(points, first, second) > hull_threshold
 
         return nms_by_shape(guesses.boxes, scores, guesses.classes, threshold, are_alike)
 

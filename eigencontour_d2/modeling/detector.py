@@ -9,8 +9,10 @@ from detectron2.modeling import META_ARCH_REGISTRY, Backbone, build_backbone, de
 from detectron2.structures import Boxes, ImageList, Instances
 from detectron2.utils import comm
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from eigencontour_d2.errors import InputError
+from eigencontour_d2.inference.preprocessing import network_size
 from eigencontour_d2.manifest import USUAL_MIN_SCORE
 from eigencontour_d2.modeling.anchor_head import AnchorHead
 from eigencontour_d2.modeling.decoder import ContourDecoder, Guesses
@@ -45,14 +47,16 @@ class EigenContourDetector(nn.Module):
         pixel_std: Sequence[float],
         candidate_threshold: float = 0.1,
         nms_threshold: float = 0.5,
+        hull_threshold: float = 0.45,
         max_detections: int = 100,
+        scale: float = 0,
     ) -> None:
         super().__init__()
         self.backbone, self.head, self.decoder = backbone, head, decoder
         self.in_features, self.ray_feature = list(in_features), ray_feature
         self.layout = quickest_layout(backbone)
-        self.candidate_threshold = candidate_threshold
-        self.nms_threshold, self.max_detections = nms_threshold, max_detections
+        self.candidate_threshold, self.scale = candidate_threshold, scale
+        self.nms_thresholds, self.max_detections = (nms_threshold, hull_threshold), max_detections
         self.register_buffer("pixel_mean", torch.tensor(list(pixel_mean)).view(-1, 1, 1), persistent=False)
         self.register_buffer("pixel_std", torch.tensor(list(pixel_std)).view(-1, 1, 1), persistent=False)
 
@@ -80,7 +84,9 @@ class EigenContourDetector(nn.Module):
             # Whoever asks for unusually low scores must get more candidates too.
             "candidate_threshold": yolo.CANDIDATE_THRESH * min(yolo.SCORE_THRESH_TEST / USUAL_MIN_SCORE, 1),
             "nms_threshold": yolo.NMS_THRESH_TEST,
+            "hull_threshold": yolo.GUESS_NMS_THRESH,
             "max_detections": cfg.TEST.DETECTIONS_PER_IMAGE,
+            "scale": cfg.INPUT.SCALE,
         }
 
     @property
@@ -93,7 +99,7 @@ class EigenContourDetector(nn.Module):
         Beside detectron2's usual keys, an input may hold `ignored_boxes`: (n, 4) regions, such as
         crowds, that are not learned as background.
         """
-        images = self.preprocess([entry["image"] for entry in batched_inputs])
+        images = self.preprocess([self._at_scale(entry) for entry in batched_inputs])
         if self.training:
             return self._losses(images.tensor, batched_inputs)
         limits = torch.tensor([(width, height) for height, width in images.image_sizes], device=self.device)
@@ -111,6 +117,15 @@ class EigenContourDetector(nn.Module):
             size = entry.get("height", height), entry.get("width", width)
             outputs.append({"instances": detector_postprocess(instances, *size)})
         return outputs
+
+    def _at_scale(self, entry: dict[str, Any]) -> Tensor:
+        """detectron2's own scripts know no fixed scale, and leave an image for such a model as it is."""
+        image = entry["image"]
+        size = (entry.get("height"), entry.get("width"))
+        if self.training or not self.scale or entry.get("is_scaled") or image.shape[1:] != size:
+            return image
+        sides = network_size(torch.tensor(size), (0, 0, self.scale)).long().tolist()
+        return F.interpolate(image[None].float(), sides, mode="bilinear", antialias=self.scale <= 0.5)[0]
 
     def preprocess(self, images: Sequence[Tensor]) -> ImageList:
         """(3, H, W) images, normalised and padded into one batch."""
@@ -176,6 +191,6 @@ class EigenContourDetector(nn.Module):
         best = scores.argsort(descending=True)[: CANDIDATES_PER_DETECTION * self.max_detections]
         best = best[:MAX_MAP_CANDIDATES] if self.decoder.makes_maps else best
         guesses = Guesses([best.shape[0]], boxes[rows[best]], classes[best], outputs[rows[best]], None)
-        distinct = self.decoder.distinct_guesses(guesses, scores[best], self.nms_threshold)
+        distinct = self.decoder.distinct_guesses(guesses, scores[best], *self.nms_thresholds)
         kept = best[distinct[: self.max_detections]]
         return rows[kept], classes[kept], scores[kept]

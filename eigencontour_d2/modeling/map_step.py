@@ -98,7 +98,7 @@ class MapStep(nn.Module):
         offsets = (points - rays.centres[..., None]) / rays.frames[..., None]
         reach = radii_toward(rays.radii, offsets + 1e-6).clamp(max=4)  # above 1 inside the coarse contour
         from_seed = points - rays.seeds[..., None]
-        near_seed = 2 * (-(from_seed / (2 * self.stride)).square().sum(dim=1)).exp()
+        near_seed = 2 * (-(from_seed / self.stride).square().sum(dim=1)).exp()
         log_cells = (sizes / self.side).log()
         x, y = 4 * self.shares - 2
         planes = [(2 * reach - 2).tanh(), x, y, *(2 * from_seed / sizes[..., None]).unbind(1), near_seed]

@@ -61,15 +61,15 @@ def assign(
     return Positives(cells, objects, fitness / objects_best(fitness) * best_ious)
 
 
-def _touched_cells(outlines: Outlines, points: Tensor, strides: list[int]) -> Tensor:
-    """(G, A) whether each object covers part of each cell."""
-    finest = strides[0]
+def _cells_on_objects(outlines: Outlines, points: Tensor, finest: int) -> Tensor:
+    """(G, A) whether each cell's middle lies on each object, so that it can tell the object from a neighbour."""
     columns, rows = (points[points[:, 2] == finest][-1, :2] / finest + 0.5).long().tolist()
-    covered = torch.from_numpy(
-        covered_cells(outlines, finest * np.array([0, 0, columns, rows]), rows, columns)
-    )
-    levels = [F.max_pool2d(covered[:, None], stride // finest, ceil_mode=True) for stride in strides]
-    return torch.cat([level.flatten(1) for level in levels], dim=1).to(points.device) > 0
+    # Squares of half the finest side, around the middles of the cells of every level.
+    frame = finest * np.array([-0.25, -0.25, columns + 0.25, rows + 0.25])
+    covered = torch.from_numpy(covered_cells(outlines, frame, 2 * rows + 1, 2 * columns + 1))
+    x, y = (2 * points[:, :2] / finest).round().long().T
+    shares = covered.to(points.device)[:, y.clamp(max=2 * rows), x.clamp(max=2 * columns)]
+    return shares > 0.5 * shares.amax(dim=1, keepdim=True)  # a thin object fills no square
 
 
 def _towers(channels: int, levels: int) -> nn.ModuleList:
@@ -131,7 +131,7 @@ class PointHead(DenseHead):
         wanted, counted, positives = torch.zeros_like(scores), ~ignored, []
         for image, instances in enumerate(targets):
             classes = instances.gt_classes
-            touched = _touched_cells(instances.gt_outlines, points, self.strides) if on_object else None
+            touched = _cells_on_objects(instances.gt_outlines, points, self.strides[0]) if on_object else None
             found = assign(points, boxes[image], scores[image], instances.gt_boxes.tensor, classes, touched)
             wanted[image, found.candidates, classes[found.objects]] = found.weights
             counted[image, found.candidates] = True

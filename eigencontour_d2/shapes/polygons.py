@@ -1,8 +1,10 @@
 """Outlines as measures, as polygons of one length, and as shapely's geometries."""
 
+from typing import Any
+
 import numpy as np
 
-from eigencontour_d2.shapes.outlines import Outlines
+from eigencontour_d2.shapes.outlines import Outlines, offsets_of
 
 
 def ring_measures(outlines: Outlines) -> tuple[np.ndarray, np.ndarray]:
@@ -50,3 +52,23 @@ def geometries(outlines: Outlines) -> list:
             shape = shape.difference(rings[ring]) if outlines.holes[ring] else shape.union(rings[ring])
         shapes.append(shape)
     return shapes
+
+
+def geometries_at(outlines: Outlines, indices: np.ndarray) -> np.ndarray:
+    """An array with those shapes' geometries in their places, and None elsewhere."""
+    regions = np.empty(len(outlines), object)
+    regions[indices] = geometries(outlines[indices])
+    return regions
+
+
+def outline_of(geometry: Any) -> Outlines:
+    """One shape, from shapely's polygon or multipolygon."""
+    import shapely
+
+    # A part may lie in a larger one's hole, and must be painted after it.
+    parts = sorted(shapely.get_parts(geometry), key=lambda part: -part.envelope.area)
+    rings = [(ring, index > 0) for part in parts for index, ring in enumerate(shapely.get_rings(part))]
+    corners = [shapely.get_coordinates(ring)[:-1] for ring, _ in rings]
+    holes = np.array([is_hole for _, is_hole in rings], bool)
+    vertices = np.concatenate([np.empty((0, 2)), *corners])
+    return Outlines(vertices, offsets_of(list(map(len, corners))), holes, np.array([0, len(rings)]))

@@ -8,7 +8,8 @@ import numpy as np
 from eigencontour_d2.files import PathLike
 from eigencontour_d2.io.dataset import CocoDataset
 from eigencontour_d2.io.formats.coco import inspect_coco
-from eigencontour_d2.io.image_files import locate_images
+from eigencontour_d2.io.image_files import locate_images, pages_note
+from eigencontour_d2.io.kinship import copies_note, sharing_note
 from eigencontour_d2.limits import MAX_IMAGE_PIXELS
 from eigencontour_d2.shapes.fitting import MAX_AUTO_DIM
 from eigencontour_d2.shapes.needs import STAR_IOU
@@ -100,24 +101,38 @@ def _measurable(dataset: CocoDataset, code: str) -> Specimens | None:
     return specimens if has_area else None
 
 
-def check_dataset(path: PathLike, images: PathLike | None = None, code: str = "default") -> Check:
+def check_dataset(
+    path: PathLike,
+    images: PathLike | None = None,
+    code: str = "default",
+    val: PathLike | None = None,
+    crowds_as_objects: bool = False,
+) -> Check:
     """What `eigencontour check` reports. Faulty entries go in `problems`, and the rest are measured.
 
     Args:
         path: a COCO file.
         images: the folder of its images, to find and read each of them too.
         code: the shape code whose ceilings are measured, "default" or "paper".
+        val: a validation file, to name the images that both have.
+        crowds_as_objects: disregard `iscrowd`, as `read_dataset` can.
 
     >>> report = check_dataset("val.json", images="images").report
     >>> report["images"], report["problems"]
     (6, [])
     """
-    dataset = inspect_coco(path)
+    dataset = inspect_coco(path, crowds_as_objects=crowds_as_objects)
     if images is not None:
         locate_images(dataset, images)
     specimens = _measurable(dataset, code)
     ceilings = measure_ceilings(specimens) if specimens else None
-    notes = list(dataset.notes)
+    notes = [*dataset.notes, *pages_note(dataset), *copies_note(dataset)]
+    if val is not None:
+        other = inspect_coco(val, crowds_as_objects=crowds_as_objects)
+        if images is not None:
+            locate_images(other, images)
+        notes += sharing_note(dataset, other)
+        dataset.problems += [f"in {other.source}, {problem}" for problem in other.problems]
     if not ceilings and not dataset.problems:
         notes.append("it has no shapes with any area: it can list images to predict, but nothing to train on")
     per_class = np.bincount(dataset.class_index[dataset.usable], minlength=len(dataset.categories))

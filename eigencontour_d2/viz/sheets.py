@@ -1,6 +1,5 @@
 """Figures that are a grid of outlines. All cells share one axes, so that hundreds draw quickly."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ from matplotlib.figure import Figure
 
 from eigencontour_d2.files import PathLike, replacing
 from eigencontour_d2.shapes.outlines import Outlines
+from eigencontour_d2.viz.lettering import in_usual_font
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 RED, BLUE, GREEN, PINK, ORANGE = COLOURS = ("#d55e00", "#0072b2", "#009e73", "#cc79a7", "#e69f00")
@@ -23,14 +23,13 @@ FILLED = 0.8  # of a cell's side; the rest is for its caption
 
 def save_figure(figure: Figure, path: PathLike) -> None:
     """In the format that the suffix names. PDF fonts are TrueType, as publishers ask."""
-    with replacing(path) as scratch, mpl.rc_context({"pdf.fonttype": 42}), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|.* not support")  # of a class name's script
+    with replacing(path) as scratch, mpl.rc_context({"pdf.fonttype": 42}):
         figure.savefig(scratch, dpi=DPI, bbox_inches="tight", pad_inches=0.05, facecolor="white")
 
 
 def label(text: object, limit: int = MAX_LABEL) -> str:
     """A user's name or id, cut to one printable line."""
-    line = "".join(letter if letter.isprintable() else " " for letter in str(text))
+    line = in_usual_font(str(text))
     return line if len(line) <= limit else line[: limit - 1] + "…"
 
 

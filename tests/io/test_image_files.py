@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from eigencontour_d2 import read_coco
+from eigencontour_d2 import read_coco, read_dataset
 from eigencontour_d2.io.image_files import locate_images
 from eigencontour_d2.io.images import write_image
 from eigencontour_d2.io.splitting import is_split_of, split_paths, write_split
@@ -69,10 +69,10 @@ def test_labels_that_ignore_the_exif_rotation_are_refused(tmp_path, located):
 
 
 def test_a_split_loses_and_shares_nothing(scenes, tmp_path):
-    write_split(scenes / "train.json", scenes, 0.25, tmp_path)
+    whole = read_dataset(scenes / "train.json", scenes)
+    write_split(whole, 0.25, tmp_path)
     train, val = map(read_coco, split_paths(tmp_path))
-    assert [is_split_of(scenes / "train.json", each, tmp_path) for each in (None, 0.25, 0.5)] == [1, 1, 0]
-    whole = read_coco(scenes / "train.json")
+    assert [is_split_of(whole, each, tmp_path) for each in (None, 0.25, 0.5)] == [1, 1, 0]
     assert (len(train.images), len(val.images)) == (45, 15)
     assert sorted(image.id for image in train.images + val.images) == [image.id for image in whole.images]
     assert sorted(rle["counts"] for part in (train, val) for rle in part.rles.values()) == sorted(

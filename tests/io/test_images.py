@@ -4,7 +4,7 @@ import pytest
 from PIL import Image
 
 from eigencontour_d2 import InputError, read_image
-from eigencontour_d2.io.images import find_images
+from eigencontour_d2.io.finding import find_images
 
 RGB = cv2.resize(np.random.default_rng(0).integers(0, 200, (3, 4, 3), np.uint8), (60, 40))
 GREY = RGB[..., [0, 0, 0]]

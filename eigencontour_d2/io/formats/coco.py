@@ -19,19 +19,21 @@ from eigencontour_d2.shapes.rle import Rle, as_rle, checked_runs, checked_size, 
 
 logger = logging.getLogger(__name__)
 Entry = dict[Any, Any]
+MANY_CROWDS = 0.05  # of the annotations; about one in a hundred of COCO's is a crowd
 
 
-def read_coco(path: PathLike, mask_key: str = "segmentation") -> CocoDataset:
+def read_coco(path: PathLike, mask_key: str = "segmentation", crowds_as_objects: bool = False) -> CocoDataset:
     """Read a COCO file, repair what can be repaired, and raise `InputError` for what cannot.
 
     Args:
         path: the JSON file. Its images are not opened.
         mask_key: the key of the annotations that holds their masks.
+        crowds_as_objects: disregard `iscrowd`, which CVAT sets on every mask that was painted with a brush.
 
     >>> read_coco("val.json").class_names[:2]
     ['ellipse', 'triangle']
     """
-    return accepted(inspect_coco(path, mask_key))
+    return accepted(inspect_coco(path, mask_key, crowds_as_objects))
 
 
 def accepted(dataset: CocoDataset) -> CocoDataset:
@@ -41,7 +43,9 @@ def accepted(dataset: CocoDataset) -> CocoDataset:
     return dataset
 
 
-def inspect_coco(path: PathLike, mask_key: str = "segmentation") -> CocoDataset:
+def inspect_coco(
+    path: PathLike, mask_key: str = "segmentation", crowds_as_objects: bool = False
+) -> CocoDataset:
     """Like `read_coco`, but faulty entries are left out and listed in the result's `problems`."""
     if Path(path).is_dir() or Path(path).suffix.lower() == ".txt":
         raise InputError(
@@ -49,7 +53,15 @@ def inspect_coco(path: PathLike, mask_key: str = "segmentation") -> CocoDataset:
         )
     packer = PolygonPacker(mask_key)
     with collector_paused():
-        return _build(read_json(path, object_hook=packer), packer, str(path))
+        dataset = _build(read_json(path, object_hook=packer), packer, str(path))
+    if crowds_as_objects:
+        dataset.crowd[:] = False
+    elif (crowds := (dataset.crowd & dataset.has_mask).sum()) > MANY_CROWDS * len(dataset):
+        (dataset.notes if dataset.usable.any() else dataset.problems).append(
+            f"{crowds:,} of its {len(dataset):,} masks have iscrowd set, so they are ignored. "
+            "If they are single objects, as CVAT's brush masks are, give --crowds-as-objects"
+        )
+    return dataset
 
 
 def coco_from_content(content: dict[str, Any], source: str) -> CocoDataset:

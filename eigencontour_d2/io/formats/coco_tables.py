@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from eigencontour_d2.io.dataset import Category, ImageRecord
+from eigencontour_d2.io.dataset import ABSENT, PARTLY_LABELLED, Category, ImageRecord
 from eigencontour_d2.io.fields import Id, id_key, id_order, number, shown
 from eigencontour_d2.limits import MAX_IMAGE_PIXELS
 
@@ -49,6 +49,9 @@ def read_images(entries: list[Any], problems: list[str]) -> list[ImageRecord]:
         # LVIS has only the address.
         name = entry.get("file_name") or "/".join(str(entry.get("coco_url") or "").split("/")[-2:])
         image = ImageRecord(_own_id(entry["id"]), str(name))
+        image.checked_for = {
+            key: entry[key] for key in (ABSENT, PARTLY_LABELLED) if type(entry.get(key)) is list
+        }
         width, height = (number(entry.get(side) or 0) for side in ("width", "height"))
         if width is None or height is None or min(width, height) < 0:
             size = f"{shown(entry.get('width'))} x {shown(entry.get('height'))}"

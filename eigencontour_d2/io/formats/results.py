@@ -1,5 +1,6 @@
 """The reader of COCO results files."""
 
+import logging
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,12 +8,15 @@ import numpy as np
 
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike, collector_paused, read_json
-from eigencontour_d2.io.dataset import CocoDataset, ImageRecord
-from eigencontour_d2.io.fields import corners, number, shown
+from eigencontour_d2.io.dataset import CocoDataset, ImageRecord, ids_by_name
+from eigencontour_d2.io.fields import corners, id_key, number, shown
+from eigencontour_d2.io.finding import NameIndex
 from eigencontour_d2.io.formats.coco import read_rle
 from eigencontour_d2.io.formats.coco_tables import look_up
 from eigencontour_d2.shapes.mask_batch import MaskBatch
 from eigencontour_d2.shapes.outlines import Outlines, polygon_parts
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(eq=False)
@@ -34,9 +38,51 @@ def read_results(path: PathLike, dataset: CocoDataset) -> Detections:
         if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
             raise InputError(f"{path} is not a COCO results file: a list of detections is expected")
         try:
-            return detections_from(entries, dataset)
+            return detections_from(_under_own_ids(entries, dataset), dataset)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
+
+
+def _under_own_ids(entries: list[dict[str, Any]], dataset: CocoDataset) -> list[dict[str, Any]]:
+    """Where entries name their image or class, the name decides: a folder's images are merely numbered."""
+    index = NameIndex([image.file_name for image in dataset.images])
+    names = {name for entry in entries if isinstance(name := entry.get("file_name"), str)}
+    images = {name: [dataset.images[match] for match in index.matches(name)] for name in names}
+    unknown = sorted(name for name in names if not images[name])
+    if unknown and len(unknown) == len(names):
+        raise InputError(f"none of its images is in {dataset.source}; the first is {shown(unknown[0])}")
+    if unknown:
+        logger.warning(
+            "%d images are not in %s and are not scored, first %s", len(unknown), dataset.source, unknown[0]
+        )
+    class_names = list({name for entry in entries if isinstance(name := entry.get("category_name"), str)})
+    category_ids = dict(zip(class_names, ids_by_name(dataset.categories, class_names), strict=True))
+    if class_names and not any(id_ is not None for id_ in category_ids.values()):
+        raise InputError(f"none of its classes is in {dataset.source}: {shown(sorted(class_names))}")
+
+    kept: list[dict[str, Any]] = []
+    claims: dict[Any, str] = {}
+    for entry in entries:
+        name, class_name = entry.get("file_name"), entry.get("category_name")
+        if isinstance(class_name, str):
+            entry["category_id"] = category_ids[class_name]
+        if isinstance(name, str) and images[name]:
+            entry["image_id"] = _image_id(images[name], entry)
+            if (other := claims.setdefault(entry["image_id"], name)) != name:
+                raise InputError(f"{shown(other)} and {shown(name)} both fit one image of {dataset.source}")
+        is_elsewhere = isinstance(name, str) and not images[name]
+        if not (is_elsewhere or (isinstance(class_name, str) and entry["category_id"] is None)):
+            kept.append(entry)
+    return kept
+
+
+def _image_id(fitting: list[ImageRecord], entry: dict[str, Any]) -> Any:
+    first = fitting[0]
+    if other := next((image for image in fitting if image.file_name != first.file_name), None):
+        raise InputError(
+            f"{shown(entry['file_name'])} could be {shown(first.file_name)} or {shown(other.file_name)}"
+        )
+    return next((image for image in fitting if id_key(image.id) == id_key(entry.get("image_id"))), first).id
 
 
 def detections_from(entries: list[dict[str, Any]], dataset: CocoDataset) -> Detections:

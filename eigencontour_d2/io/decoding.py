@@ -1,0 +1,101 @@
+"""Image files, PIL images and arrays, as rasters."""
+
+import contextlib
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import cv2
+import numpy as np
+from PIL import Image, ImageOps
+
+from eigencontour_d2.errors import InputError
+from eigencontour_d2.files import PathLike
+from eigencontour_d2.io.rasters import Raster, damaged, refuse_oversized
+from eigencontour_d2.limits import MAX_IMAGE_PIXELS
+from eigencontour_d2.parallel import one_opencv_thread
+
+TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+JPEG_START, JPEG_END = b"\xff\xd8", b"\xff\xd9"
+ANIMATED_FORMATS = ("GIF", "PNG", "WEBP", "AVIF")  # a JPEG's further pictures are previews
+PILLOW_ERRORS = (OSError, ValueError, SyntaxError, EOFError)
+MAX_ARRAY_CHANNELS = 16  # with more, an array has its channels first
+Opener = Callable[[], Raster]
+
+
+def file_frames(path: PathLike, wants_channels: bool = False) -> list[Opener]:
+    """The frames of an image file, unread: most have one. `wants_channels` is as in `tiff_frames`."""
+    path = Path(path)
+    try:
+        with path.open("rb") as stream:
+            is_tiff = stream.read(4) in TIFF_STARTS
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    if is_tiff:
+        from eigencontour_d2.io.tiff import tiff_frames
+
+        if frames := tiff_frames(path, wants_channels):
+            return frames
+    try:  # the header is judged before any memory is spent
+        with Image.open(path) as header:
+            pixels, has_alpha = header.width * header.height, header.has_transparency_data
+            count = getattr(header, "n_frames", 1) if is_tiff or header.format in ANIMATED_FORMATS else 1
+    except Image.DecompressionBombError:
+        pixels = MAX_IMAGE_PIXELS + 1
+    except PILLOW_ERRORS:
+        return [partial(_by_opencv, path)]
+    refuse_oversized(path, pixels)
+    if count > 1 or has_alpha:
+        return [partial(_by_pillow, path, index) for index in range(count)]
+    return [partial(_by_opencv, path)]
+
+
+def _decoded(content: bytes) -> np.ndarray | None:
+    with contextlib.suppress(cv2.error):
+        return cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
+    return None
+
+
+@one_opencv_thread()
+def _by_opencv(path: Path) -> Raster:
+    """It is quicker than Pillow, and keeps 16 bits of colour."""
+    content = path.read_bytes()
+    pixels = _decoded(content)
+    if pixels is None and content.startswith(JPEG_START):
+        # Some cameras leave out the end mark. Every pixel is there if none depends on what follows.
+        first, second = (_decoded(content + filling * 64 + JPEG_END) for filling in (b"\x00", b"\xaa"))
+        pixels = first if first is not None and second is not None and np.array_equal(first, second) else None
+    if pixels is None:
+        return _by_pillow(path, 0)
+    return Raster.of(pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), path)
+
+
+def _by_pillow(path: Path, frame: int) -> Raster:
+    try:
+        with Image.open(path) as image:
+            image.seek(frame)
+            return pillow_raster(image, path)
+    except PILLOW_ERRORS:
+        raise damaged(path) from None
+
+
+def pillow_raster(image: Image.Image, name: object = "the image") -> Raster:
+    has_alpha = image.has_transparency_data
+    image = ImageOps.exif_transpose(image)
+    if image.mode.startswith(("I", "F")):  # converting would clip these at 255
+        return Raster.of(np.asarray(image), name)
+    pixels = np.asarray(image.convert("RGBA" if has_alpha else "RGB"))
+    raster = Raster.of(pixels, name, has_alpha)
+    # These formats hold pictures, so an alpha channel that hides nothing is no further band.
+    return raster if raster.is_transparent else Raster.of(pixels[..., :3], name)
+
+
+def array_raster(image: object) -> Raster:
+    array = np.asarray(image)
+    channels = array.shape[2] if array.ndim == 3 else 1
+    if not (
+        array.ndim in (2, 3) and channels <= MAX_ARRAY_CHANNELS and array.size and array.dtype.kind in "buif"
+    ):
+        wanted = "height x width numbers, with any channels last"
+        raise InputError(f"an image must be {wanted}; got shape {array.shape} and type {array.dtype}")
+    return Raster.of(array, has_alpha=channels == 4)
