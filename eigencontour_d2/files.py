@@ -46,6 +46,7 @@ def locked(folder: PathLike) -> Iterator[None]:
     """Keep other jobs out of an output folder. The system frees the lock if this process dies."""
     from filelock import FileLock, Timeout
 
+    is_new = not Path(folder).exists()
     Path(folder).mkdir(parents=True, exist_ok=True)
     lock = FileLock(Path(folder).resolve() / LOCK, timeout=0, is_singleton=True)  # so one job may lock twice
     try:
@@ -58,6 +59,8 @@ def locked(folder: PathLike) -> Iterator[None]:
         yield
     finally:
         lock.release()
+        if is_new and set(os.listdir(folder)) <= {LOCK}:  # a refused job leaves nothing
+            shutil.rmtree(folder)
 
 
 def write_text(path: PathLike, text: str) -> None:

@@ -80,7 +80,8 @@ def test_unfinished_runs_resume(stored, tmp_path, monkeypatch, cli, run, words):
     assert cli("train", *words, "-o", copy, "--resume")[0] == 0
     after = read_checkpoint(copy)
     assert (before.content["iteration"], after.content["iteration"]) == (2, 11)
-    assert after.manifest().settings.items() >= json.loads(json.dumps(before.manifest().settings)).items()
+    then, now = (json.loads(json.dumps(each.manifest().settings)) for each in (before, after))
+    assert now.items() >= then.items()
     assert after.manifest().native_size == 64
     steps = {int(state["step"]) for state in after.content["trainer"]["optimizer"]["state"].values()}
     assert max(steps) == 12  # the optimizer went on too

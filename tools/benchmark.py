@@ -19,6 +19,9 @@ PARTS = {
     "train": "training",
     "descriptors": "training",
     "predict": "inference",
+    "defaults": "defaults",
+    "slides": "defaults",
+    "huge": "defaults",
 }
 CONFIGS = ["default", "fast", "mask_rcnn", "eigen_rcnn", "yolo11n-seg"]
 

@@ -64,7 +64,7 @@ class OnnxPredictor(Predictor):
         boxes *= np.tile(back, 2)
         polygons *= np.tile(back, (polygons.shape[1], 1))  # broadcasting over an axis of two is slow
         if pixels is not view.pixels:
-            limits = np.float32(view.size[::-1])
+            limits = np.array(view.size[::-1], np.float32)
             boxes, polygons = boxes.clip(max=np.tile(limits, 2)), polygons.clip(max=limits)
         shapes = Outlines.from_polygons(polygons)
         if maps:

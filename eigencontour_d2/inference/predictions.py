@@ -93,7 +93,7 @@ class Predictions:
 
     def resized(self, height: int, width: int) -> Predictions:
         """In the pixels of the same image at that size."""
-        scales = np.float32([width / self.width, height / self.height])
+        scales = np.array([width / self.width, height / self.height], np.float32)
         shapes = self.shapes.with_vertices(self.shapes.vertices * scales)
         polygons = None if self.polygons is None else self.polygons * scales
         boxes = self.boxes * np.tile(scales, 2)

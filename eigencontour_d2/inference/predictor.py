@@ -215,7 +215,7 @@ class Predictor:
 
     def _whole(self, picture: Picture, scale: float) -> Predictions:
         view = self._frame_view(picture, scale)
-        return self._uncrowded(self._predict([view])[0], view)
+        return replace(self._uncrowded(self._predict([view])[0], view), image=view.pixels)
 
     def _best_scale(self, picture: Picture) -> float:
         candidates = self._candidates(picture)
@@ -247,8 +247,8 @@ class Predictor:
         return self._look(picture, scale, ((x0, y0, x1, y1) for (y0, y1), (x0, x1) in product(*spans)))
 
 
-def _scaled(size: Sequence[int], scale: float) -> np.ndarray:
-    return network_size(np.array(size), (0, 0, scale))
+def _scaled(size: Sequence[int], scale: float) -> list[int]:
+    return network_size(np.array(size), (0, 0, scale)).tolist()
 
 
 def _best_first(parts: list[Predictions]) -> Predictions:

@@ -45,7 +45,8 @@ def _objects(pieces: Pieces, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     # The surest pairs first, so that a doubtful twin cannot take a view's partner.
     merit = agreement * found.scores[first] * found.scores[second]
     members = {index: [index] for index in np.union1d(first, second).tolist()}
-    links, continued = [], set()
+    links = []
+    continued: set[tuple] = set()
     for pair in sorted(np.flatnonzero(agreement > AGREEMENT), key=lambda pair: -merit[pair]):
         one, other = first[pair], second[pair]
         views = members[one] + members[other]
@@ -92,7 +93,7 @@ def joined(pieces: Pieces, next_top: float) -> tuple[Predictions, Pieces]:
         covers = shapely.area(shapely.intersection(cut, regions[best])) >= COVERED * shapely.area(cut)
         if covers.all():
             scores[best] = scores[views].max()
-            kept.append(best)
+            kept.append(int(best))
         else:
             unions.append(_united(found[views], regions[views]))
     singles = replace(found, scores=scores)[np.array(kept, np.int64)]

@@ -93,9 +93,8 @@ def pillow_raster(image: Image.Image, name: object = "the image") -> Raster:
 def array_raster(image: object) -> Raster:
     array = np.asarray(image)
     channels = array.shape[2] if array.ndim == 3 else 1
-    if not (
-        array.ndim in (2, 3) and channels <= MAX_ARRAY_CHANNELS and array.size and array.dtype.kind in "buif"
-    ):
+    has_channels_last = channels <= 4 or channels <= min(MAX_ARRAY_CHANNELS, len(array))
+    if not (array.ndim in (2, 3) and has_channels_last and array.size and array.dtype.kind in "buif"):
         wanted = "height x width numbers, with any channels last"
         raise InputError(f"an image must be {wanted}; got shape {array.shape} and type {array.dtype}")
     return Raster.of(array, has_alpha=channels == 4)

@@ -61,7 +61,8 @@ def find_files(
     is_left_out: Callable[[Path], bool] = lambda _: False,
 ) -> tuple[list[Path], list[Path]]:
     """The files named, with those below each folder named that have such a suffix; and the others there."""
-    found, others = [], []
+    found: list[Path] = []
+    others: list[Path] = []
     for path in map(Path, inputs):
         if path.is_dir():
             for file in sorted(files_below(path, is_left_out)):

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -52,7 +53,8 @@ def _held_out(dataset: CocoDataset, fraction: float) -> np.ndarray:
 
     shuffle = np.random.default_rng(0).permutation
     shuffled = list(dict.fromkeys(groups[shuffle(labelled)].tolist()))
-    chosen, room = [], wanted
+    chosen: list[int] = []
+    room = wanted
     # A group that overshoots by more than it brings comes last, and only if there is no other.
     for group in sorted(shuffled, key=lambda group: sizes[group] * (sizes[group] >= 2 * wanted)):
         if (sizes[group] < 2 * room or not chosen) and (trained_groups[classes_of[group]] > 1).all():
@@ -92,7 +94,8 @@ def _regions(dataset: CocoDataset, fraction: float, folder: Path, wants_channels
         for name, part, window in zip(("train", "val"), parts, windows, strict=True):
             pixels, path = raster.flattened(raster.read(window)), folder.absolute() / f"{name}-region.tif"
             part.images[0].file_name = str(path)
-            layout = {"photometric": "rgb" if raster.is_colour else "minisblack", "extratags": no_data}
+            layout: dict[str, Any] = {"extratags": no_data}
+            layout["photometric"] = "rgb" if raster.is_colour else "minisblack"
             if (extras := pixels.shape[2] - (3 if raster.is_colour else 1)) > 0:
                 layout |= {"planarconfig": "contig", "extrasamples": ["unspecified"] * extras}
             with replacing(path) as scratch:

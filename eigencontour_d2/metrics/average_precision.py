@@ -121,7 +121,7 @@ def _best_of_each(keys: np.ndarray, scores: np.ndarray, count: int) -> np.ndarra
 def _counting(dataset: CocoDataset, detections: Detections, max_dets: int | None) -> np.ndarray:
     """The indices of the detections that are scored, sorted by key and then best first."""
     keys, true_keys, scores = _keys(dataset, detections), _keys(dataset, dataset), detections.scores
-    most = np.unique(true_keys[dataset.usable], return_counts=True)[1].max(initial=0)
+    most = int(np.unique(true_keys[dataset.usable], return_counts=True)[1].max(initial=0))
     if max_dets and most > max_dets:
         logger.warning("an image has %d objects of a class, but only %d detections count", most, max_dets)
     if not any(image.checked_for for image in dataset.images):

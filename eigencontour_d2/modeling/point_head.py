@@ -62,7 +62,7 @@ def assign(
 
 
 def _cells_on_objects(outlines: Outlines, points: Tensor, finest: int) -> Tensor:
-    """(G, A) whether each cell's middle lies on each object, so that it can tell the object from a neighbour."""
+    """(G, A) whether each cell's middle lies on each object, which tells it from a neighbour."""
     columns, rows = (points[points[:, 2] == finest][-1, :2] / finest + 0.5).long().tolist()
     # Squares of half the finest side, around the middles of the cells of every level.
     frame = finest * np.array([-0.25, -0.25, columns + 0.25, rows + 0.25])

@@ -49,7 +49,7 @@ def test_evaluate_writes_its_report_with_names_as_text(cli, folder, tmp_path):
     report = json.loads(output)
     assert (status, report["accuracy"], report["mean_rank"]) == (0, 100, 1)
     assert report == json.loads((out / "report.json").read_text())
-    with (out / "classes.csv").open(encoding="utf-8") as stream:
+    with (out / "classes.csv").open(encoding="utf-8-sig") as stream:
         assert next(csv.DictReader(stream))["class"] == f"'{ODD_NAME}"
     assert all(is_drawn(out / f"{name}.png") for name in ("ranks_and_weights", "ablation", "similar_classes"))
 

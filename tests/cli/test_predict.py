@@ -4,6 +4,7 @@ import shutil
 
 import cv2
 import numpy as np
+import onnxruntime
 import pytest
 import shapely
 
@@ -49,7 +50,7 @@ def test_the_graph_resizes_by_itself(exported, scenes):
         load_predictor(exported),
         cv2.resize(read_image(scenes / "images/val_0001.jpg"), (700, 560)),
     )
-    boxes, scores, *_ = predictor.session.run(None, {"image": image})
+    boxes, scores, *_ = onnxruntime.InferenceSession(exported).run(None, {"image": image})
     assert np.abs(boxes - predictor(image).boxes[0]).max(axis=1).min() < 12 and (np.diff(scores) <= 0).all()
 
 
@@ -82,17 +83,19 @@ def test_a_folder_with_twins_and_an_unreadable_image(exported, scenes, tmp_path,
     with (out / "objects.csv").open(newline="") as stream:
         rows = list(csv.DictReader(stream))
     best = shapely.from_geojson(min(out.glob("polygons/*")).read_text()).geoms[0]
-    assert len(rows) == len(results) and "c4" in rows[0] and best.is_valid
+    assert len(rows) == 2 * len(load_predictor(exported)(scenes / "images/val_0001.jpg").objects())
+    assert "c4" in rows[0] and best.is_valid
     assert [float(rows[0]["area"]), float(rows[0]["perimeter"])] == pytest.approx(
         [best.area, best.length], rel=0.01
     )
 
 
-def test_nothing_readable_leaves_earlier_results(exported, tmp_path, cli):
-    (tmp_path / "results.json").write_text("[1]")
+def test_nothing_readable_leaves_earlier_results(exported, scenes, tmp_path, cli):
+    assert cli("predict", exported, scenes / "images/val_0001.jpg", "-o", tmp_path)[0] == 0
+    earlier = (tmp_path / "results.json").read_text()
     (tmp_path / "a.mp4").write_bytes(b"no video")
     assert cli("predict", exported, tmp_path / "a.mp4", "-o", tmp_path)[0] == 2
-    assert (tmp_path / "results.json").read_text() == "[1]"
+    assert (tmp_path / "results.json").read_text() == earlier
 
 
 def test_video(exported, scenes, tmp_path, cli):
@@ -111,8 +114,8 @@ def test_video(exported, scenes, tmp_path, cli):
 def test_tiles_find_what_the_whole_image_hides(exported, scenes, tmp_path, cli):
     write_image(tmp_path / "large.png", np.tile(read_image(scenes / "images/val_0001.jpg"), (6, 6, 1)))
     words = ["predict", exported, tmp_path / "large.png", "--min-score", 0.2, "-o"]
-    assert "--tile" in cli(*words, tmp_path / "whole")[2]
-    assert cli(*words, tmp_path / "tiled", "--tile")[0] == 0
+    assert cli(*words, tmp_path / "whole", "--whole")[0] == 0
+    assert "at the trained magnification" in cli(*words, tmp_path / "tiled")[2]
     whole, tiled = (
         len(json.loads((tmp_path / name / "results.json").read_text())) for name in ("whole", "tiled")
     )

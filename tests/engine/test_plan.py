@@ -37,7 +37,7 @@ def test_settings_follow_the_data_unless_the_user_sets_them(planned, clean):
     assert (cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.RANDOM_FLIP, cfg.TEST.DETECTIONS_PER_IMAGE) == (
         2048,
         "none",
-        300,
+        500,
     )
     fixed = planned(get_config("default", ["INPUT.MIN_SIZE_TEST", 512, "INPUT.WINDOW", 96]), None, 3000, 2000)
     assert (fixed.INPUT.MIN_SIZE_TEST, fixed.INPUT.WINDOW, fixed.INPUT.MAX_SIZE_TEST) == (512, 96, 768)

@@ -99,7 +99,7 @@ def test_resume_restores_optimizer_schedule_and_basis(quick_config, monkeypatch,
     saved = read_checkpoint(trainer.cfg.OUTPUT_DIR).content
     monkeypatch.delattr("eigencontour_d2.modeling.coder.fit_detector_code")  # it must not be fitted again
     resumed = ContourTrainer(quick_config(name), resume=True)
-    assert resumed.start_iter == 3 and resumed.schedule.progress == 0.5
+    assert resumed.start_iter == 4 and resumed.schedule.progress == 4 / 6
     assert all(torch.equal(value, saved["model"][key]) for key, value in resumed.model.state_dict().items())
     states, old_states = resumed.optimizer.state_dict()["state"], saved["trainer"]["optimizer"]["state"]
     for kind in ("momentum", "exp_avg"):
@@ -107,7 +107,7 @@ def test_resume_restores_optimizer_schedule_and_basis(quick_config, monkeypatch,
         assert states[index][kind].any() and torch.equal(states[index][kind], old_states[index][kind])
     assert "AP_F" in resumed.train()["segm"]
     assert resumed.storage.history("lr").values()[0] == pytest.approx(
-        trainer.storage.history("lr").values()[3]
+        trainer.storage.history("lr").values()[4]
     )
     with pytest.raises(InputError, match="finished run"):
         ContourTrainer(quick_config(name))

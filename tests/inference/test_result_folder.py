@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import cv2
+import numpy as np
 import pytest
 import shapely
 import tifffile
@@ -107,7 +108,7 @@ def test_every_input_is_done_or_named(tmp_path, caplog, monkeypatch):
     (elsewhere / "loop").symlink_to(folder)
     cv2.imwrite(str(folder / "a.avif"), DISCS)
     (folder / "b.jpg").write_bytes(cv2.imencode(".jpg", DISCS)[1].tobytes()[:-2])  # no end marker
-    tifffile.imwrite(folder / "c.tif", [DISCS] * 2, imagej=True, metadata={"axes": "TYX"})
+    tifffile.imwrite(folder / "c.tif", np.stack([DISCS] * 2), imagej=True, metadata={"axes": "TYX"})
     write_video(folder / "d.avi", 2)
     (folder / "e.czi").touch()
     assert predict(BlobPredictor(), folder, tmp_path / "out")["objects"] == 70

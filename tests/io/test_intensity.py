@@ -6,7 +6,7 @@ from eigencontour_d2.io.images import as_picture, as_rgb
 from eigencontour_d2.io.intensity import PixelRule
 from eigencontour_d2.io.rasters import Raster
 
-RANDOM = np.random.default_rng(0)
+RANDOM = np.random.default_rng(1)  # not the picture's own noise again
 PLAIN = picture_of(disc_labels(0))
 DEEP = (13.0 * PLAIN + RANDOM.normal(400, 8, PLAIN.shape)).astype(np.uint16)
 

@@ -79,7 +79,8 @@ def test_a_sound_file_is_counted_and_nothing_is_written(cli, tmp_path, monkeypat
     report = json.loads(output)
     counts = {"images": 4, "instances": 4, "categories": 2, "shapes": 2, "crowds": 1, "without_mask": 1}
     assert status == 0 and report.items() >= (counts | {"empty_images": 1, "problems": []}).items()
-    assert "no usable mask" in report["notes"][0] and "'unused'" in report["notes"][1]
+    assert "no usable mask" in report["notes"][0] and "'unused'" in report["notes"][2]
+    assert "--crowds-as-objects" in report["notes"][1]
     assert [path.name for path in tmp_path.iterdir()] == ["set.json"]
 
 

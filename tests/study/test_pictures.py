@@ -19,7 +19,7 @@ def test_the_command_draws_every_common_class_and_keeps_names_as_text(cli, tmp_p
     names = ["ranks", "descriptors", "coefficients", "eigencontours", "eigencontours-2"]
     assert status == 0 and output.splitlines() == [str(tmp_path / "out" / f"{name}.svg") for name in names]
     ranks, _, _, first, second = ((tmp_path / "out" / f"{name}.svg").read_text("utf-8") for name in names)
-    assert "<!-- rare -->" in ranks and r"<!-- $\frac{$ -->" in first and "../猫" in second
+    assert "<!-- rare -->" in ranks and r"<!-- $\frac{$ -->" in first and "../Mao" in second
     assert not [warning for warning in recwarn if "Glyph" in str(warning.message)]
 
 

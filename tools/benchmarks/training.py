@@ -17,8 +17,8 @@ SHOWN = ("AP", "AP50", "AP75", "AP_F", "AP_boundary", "AP_box")
 DESCRIPTOR_TRIALS = [("polarmask", 20), ("ese_seg", 20), *(("eigencontours", dim) for dim in (10, 20, 40))]
 
 
-def _run_once(run: Path, *words: object) -> None:
-    if not (run / "scores.json").exists():
+def run_once(run: Path, *words: object) -> None:
+    if not ((run / "scores.json").exists() or (run / "model_final.pth").exists()):
         subprocess.run([sys.executable, "-m", "eigencontour_d2", *map(str, words)], check=True)
 
 
@@ -50,13 +50,13 @@ def _train_seeds(args: Namespace, dataset: str, label: str, *options: object) ->
         if label == yolo.NAME and not (run / "scores.json").exists():
             yolo.train(data, run, args.minutes, seed)
         files = [data / "train.json", "--val", data / "val.json", "-o", run]
-        _run_once(run, "train", *files, "--minutes", args.minutes, "--seed", seed, *options, *args.set)
+        run_once(run, "train", *files, "--minutes", args.minutes, "--seed", seed, *options, *args.set)
     _report(f"{dataset}, {label}", runs)
 
 
 def run_scenes(args: Namespace) -> None:
     folder = run_folder(args, "scenes", "paper_tiny", 0)
-    _run_once(folder / "run", "demo", "-o", folder, "--config", "paper_tiny", "--minutes", args.minutes)
+    run_once(folder / "run", "demo", "-o", folder, "--config", "paper_tiny", "--minutes", args.minutes)
     _report("scenes, paper_tiny", [folder / "run"])
 
 
