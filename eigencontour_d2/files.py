@@ -59,7 +59,8 @@ def locked(folder: PathLike) -> Iterator[None]:
         yield
     finally:
         lock.release()
-        if is_new and set(os.listdir(folder)) <= {LOCK}:  # a refused job leaves nothing
+        # A refused job leaves nothing.
+        if is_new and all(path.name == LOCK for path in Path(folder).iterdir()):
             shutil.rmtree(folder)
 
 

@@ -4,6 +4,7 @@ from itertools import count
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
 from references import square
 
@@ -105,8 +106,10 @@ def trained_run(scenes, tmp_path_factory):
     """A run folder whose detector has learned enough to find most shapes in `scenes`."""
     from eigencontour_d2.cli import main
 
-    run = tmp_path_factory.mktemp("trained") / "run"
+    base = tmp_path_factory.getbasetemp()
+    run = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "trained"  # the workers share it
     words = ["train", scenes / "train.json", "--val", scenes / "val.json", "-o", run, "--config", "demo"]
     settings = ["--seed", 0, "SOLVER.MAX_ITER", 700, "SOLVER.WARMUP_ITERS", 20, "DATALOADER.NUM_WORKERS", 0]
-    assert main([str(word) for word in words + settings]) == 0
+    with FileLock(run.with_suffix(".lock")):
+        assert (run / "scores.json").exists() or main([str(word) for word in words + settings]) == 0
     return run

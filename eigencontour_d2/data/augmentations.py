@@ -1,6 +1,7 @@
 """Quick augmentations for CPU training. They mix with detectron2's own."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import cv2
 import numpy as np
@@ -9,9 +10,14 @@ from detectron2.data import detection_utils
 from detectron2.data import transforms as T
 
 from eigencontour_d2.inference.preprocessing import network_scale
+from eigencontour_d2.io.intensity import PixelRule
+from eigencontour_d2.io.rasters import Raster
+from eigencontour_d2.manifest import flattened, pixel_rule
 
 PAD_COLOUR = (118, 118, 118)  # near ImageNet's mean, which is what a batch is padded with
 ON_OBJECT_SHARE = 0.8
+STRETCHED_SHARE = 0.2
+STRETCH_ROWS = 32  # that are enough to tell an image's range
 
 
 class WindowTransform(T.Transform):
@@ -79,6 +85,22 @@ class ColourJitter(T.Augmentation):
         return T.ColorTransform(lambda pixels: cv2.LUT(pixels, table))
 
 
+class RandomStretch(T.Augmentation):
+    """Shows some 8-bit images as their deep originals would be shown, so that a model takes either."""
+
+    def __init__(self, rule: PixelRule) -> None:
+        super().__init__()
+        self.rule = replace(rule, channels=(), restores=False)
+
+    def get_transform(self, image: np.ndarray) -> T.Transform:
+        if np.random.random() > STRETCHED_SHARE:
+            return T.NoOpTransform()
+        rows = image[:: 1 + len(image) // STRETCH_ROWS].astype(np.uint16)
+        _, offsets, gains, _ = self.rule.conversion(Raster.of(rows))
+        table = ((np.arange(256) - offsets[0]) * gains[0]).round().clip(0, 255).astype(np.uint8)
+        return T.ColorTransform(lambda pixels: cv2.LUT(pixels, table))
+
+
 def largest_scale(cfg: CfgNode) -> float:
     """In training, for objects that keep their size in pixels; otherwise 0."""
     sides = cfg.INPUT.MIN_SIZE_TRAIN
@@ -98,4 +120,6 @@ def training_augmentations(cfg: CfgNode) -> list[T.Augmentation]:
         augmentations.insert(0, T.RandomCrop(cfg.INPUT.CROP.TYPE, cfg.INPUT.CROP.SIZE))
     if cfg.INPUT.COLOUR_JITTER:
         augmentations.insert(0, ColourJitter(cfg.INPUT.COLOUR_JITTER))
+        if cfg.INPUT.RESTORE_8_BITS:
+            augmentations.insert(0, RandomStretch(pixel_rule(flattened(cfg))))
     return augmentations

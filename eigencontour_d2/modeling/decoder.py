@@ -28,6 +28,8 @@ from eigencontour_d2.shapes.outlines import Outlines
 DUPLICATE_IOU = 0.6  # of two contours' bounds
 DUPLICATE_MAP_IOU = 0.5
 RIVAL_BOX_IOU = 0.25  # maps whose boxes overlap less are not compared
+# A guess with less than this share of a rival's score is mostly a poor view of the rival's own object.
+WEAK_SHARE, WEAK_HULL_IOU = 0.5, 0.45
 
 
 class Guesses(NamedTuple):
@@ -141,7 +143,9 @@ class ContourDecoder(nn.Module):
         points = star_points(rays.centres, rays.radii, self.ray_step.directions, rays.frames)
 
         def are_alike(first: Tensor, second: Tensor) -> Tensor:
-            return hull_ious(points, first, second) > hull_threshold
+            is_weak = scores[second] < WEAK_SHARE * scores[first]
+            bars = torch.where(is_weak, min(hull_threshold, WEAK_HULL_IOU), hull_threshold)
+            return hull_ious(points, first, second) > bars
 
         return nms_by_shape(guesses.boxes, scores, guesses.classes, threshold, are_alike)
 

@@ -3,6 +3,8 @@
 K detections, G cells along a side, C channels. A *frame* is the box that a map covers.
 """
 
+from collections.abc import Iterator
+from itertools import accumulate
 from typing import Any
 
 import torch
@@ -28,6 +30,7 @@ OUTPUT_GAIN = 4  # lets the logits become sure within a short schedule
 PRIOR_LOGIT = -1  # most cells are background
 ENTROPY_WEIGHT = 4
 TRAINED_CELLS = 48 * 48  # a larger map trains on fewer positives, so that a step takes about as long
+CACHED_CELLS = 50_000  # a CPU predicts this many at a time, so that the layers' outputs stay in its cache
 
 
 def map_frames(boxes: Tensor) -> Tensor:
@@ -106,7 +109,7 @@ class MapStep(nn.Module):
         return torch.stack([plane.expand_as(reach) for plane in planes], dim=1).transpose(1, 2), near_seed
 
     def _look(self, features: Tensor, images: Tensor | None, rays: Rays) -> tuple[Tensor, Tensor]:
-        """(K, G, G) inside logits, and (K,) logits of the map's IoU."""
+        """(K, G, G) inside logits, and (K,) logits of the map's IoU, from narrowed features."""
         frames = map_frames(rays.boxes)
         sizes = frames[:, 2:] - frames[:, :2]
         points = frames[:, :2, None] + self.shares * sizes[..., None]
@@ -114,7 +117,7 @@ class MapStep(nn.Module):
         if images is not None:
             hints = torch.cat([hints, sample_maps(images, points, rays.counts)], dim=2)
         hinted = self.hints(hints)
-        sampled = sample_maps(self.narrow(features), points / self.stride, rays.counts).to(hinted.dtype)
+        sampled = sample_maps(features, points / self.stride, rays.counts).to(hinted.dtype)
 
         # What the object looks like, to the head and round its seed, tells it from a neighbour.
         weights = near_seed[:, None] + 1e-6
@@ -152,14 +155,32 @@ class MapStep(nn.Module):
 
     def forward(self, features: Tensor, images: Tensor | None, rays: Rays) -> tuple[Tensor, Tensor]:
         """(K, G, G) maps over `map_frames`, and (K,) estimates of each one's IoU with its object."""
-        logits, quality = self._look(features, images, rays)
+        looks = [self._look(*part) for part in self._in_parts(self.narrow(features), images, rays)]
+        logits, quality = map(torch.cat, zip(*looks, strict=True))
         return logits.sigmoid(), quality.sigmoid()
+
+    def _in_parts(
+        self, features: Tensor, images: Tensor | None, rays: Rays
+    ) -> Iterator[tuple[Tensor, Tensor | None, Rays]]:
+        size = max(CACHED_CELLS // self.side**2, 1)
+        if torch.jit.is_tracing() or not features.is_cpu or sum(rays.counts) <= size:
+            yield features, images, rays
+            return
+        for index, end in enumerate(accumulate(rays.counts)):
+            image = None if images is None else images[index, None]
+            for start in range(end - rays.counts[index], end, size):
+                stop = min(start + size, end)
+                yield (
+                    features[index, None],
+                    image,
+                    Rays([stop - start], *(each[start:stop] for each in rays[1:])),
+                )
 
     def losses(
         self, features: Tensor, images: Tensor | None, rays: Rays, outlines: Outlines
     ) -> dict[str, Tensor]:
         """`outlines` holds each detection's true shape."""
-        logits, quality = self._look(features, images, rays)
+        logits, quality = self._look(self.narrow(features), images, rays)
         frames = map_frames(rays.boxes)
         truth = torch.from_numpy(covered_cells(outlines, frames.cpu().numpy(), self.side, self.side)).to(
             logits

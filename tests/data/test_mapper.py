@@ -3,15 +3,17 @@ import json
 import numpy as np
 import pytest
 import torch
+from blobs import disc_labels, picture_of
 from detectron2.data import DatasetCatalog, DatasetFromList, MapDataset
 from detectron2.data import transforms as T
 from detectron2.data.datasets import load_coco_json
 from references import iou, square
 
 from eigencontour_d2 import ContourMapper, Outlines, fit_code, polygons_to_rles, read_coco
-from eigencontour_d2.data.augmentations import PAD_COLOUR, ColourJitter, RandomWindow
+from eigencontour_d2.data.augmentations import PAD_COLOUR, ColourJitter, RandomStretch, RandomWindow
 from eigencontour_d2.data.catalog import register_paths
-from eigencontour_d2.io.images import write_image
+from eigencontour_d2.io.images import as_picture, write_image
+from eigencontour_d2.io.intensity import PixelRule
 from eigencontour_d2.shapes.rle import rles_to_bitmaps
 
 
@@ -101,3 +103,12 @@ def test_workers(scenes, start):
         assert torch.allclose(
             inputs["instances"].gt_coefficients, mapper(record)["instances"].gt_coefficients, atol=1e-5
         )
+
+
+def test_training_shows_some_images_as_their_deep_originals():
+    np.random.seed(0)
+    rule, image = PixelRule(levels=(5, 100)), picture_of(disc_labels(0))[..., None].repeat(3, axis=2)
+    deep = as_picture(13 * image.astype(np.uint16) + 400, rule).whole().astype(int)
+    shown = [RandomStretch(rule).get_transform(image).apply_image(image) for _ in range(100)]
+    changed = [each for each in shown if not np.array_equal(each, image)]
+    assert 10 < len(changed) < 30 and np.abs(changed[0] - deep).max() <= 2

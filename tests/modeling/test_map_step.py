@@ -130,6 +130,15 @@ def test_onnx_and_detectron2s_own_evaluator_give_the_runs_score(folder):
     ] == pytest.approx(expected, abs=0.3)
 
 
+def test_maps_made_in_parts_are_the_same(folder, monkeypatch):
+    predictor, paths = load_predictor(folder / "run"), [folder / "val0.png", folder / "val1.png"]
+    results = []
+    for cells in (1, 10**9):
+        monkeypatch.setattr("eigencontour_d2.modeling.map_step.CACHED_CELLS", cells)
+        results.append(np.vstack([found.objects().polygons for found in predictor.predict_batch(paths)]))
+    assert len(results[0]) == 5 and results[0] == pytest.approx(results[1], abs=0.01)
+
+
 @pytest.mark.parametrize("tile", [None, 0])
 def test_files_keep_the_hole(folder, tmp_path, tile):
     image = read_image(folder / "val0.png")
