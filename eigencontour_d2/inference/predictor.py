@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import groupby, islice, product
+from itertools import groupby, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,7 +14,8 @@ import numpy as np
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.inference.predictions import Predictions
 from eigencontour_d2.inference.preprocessing import network_size, resized
-from eigencontour_d2.inference.scales import MIN_TILE, Scales, evidence
+from eigencontour_d2.inference.scales import MIN_TILE, Scales
+from eigencontour_d2.inference.trials import PROBE_SIDE, evidence, likeliest_scale, probe_windows
 from eigencontour_d2.io.images import ImageLike, Picture, as_picture
 from eigencontour_d2.io.intensity import checked_channels
 from eigencontour_d2.io.rasters import Window
@@ -23,7 +24,6 @@ from eigencontour_d2.manifest import Manifest
 
 BATCH_PIXELS = 1_000_000  # images of one size share a batch up to this much
 MAX_BATCH = 4
-PROBES = 2  # windows along each axis, in which a scale is tried
 PART_SIZE = 10_000  # detections; a slide's come in several parts
 MAX_PREVIEW = 2048
 logger = logging.getLogger(__name__)
@@ -221,30 +221,27 @@ class Predictor:
         candidates = self._candidates(picture)
         if len(candidates) == 1:
             return candidates[0]
-        scale = max(candidates, key=lambda scale: evidence(self._probes(picture, scale)))
-        is_frame = scale == self.scales.by_frame(picture.size)
+        trained = self.scales.trained
+        by_frame = None if candidates == trained else candidates[0]
+        side = min(PROBE_SIDE, self.scales.tile_side, self.largest_tile)
+        windows = probe_windows(picture.size, math.ceil(side / trained[0]))
+        scale = likeliest_scale(
+            by_frame, trained, lambda each: evidence(self._probes(picture, each, windows), windows)
+        )
+        is_frame = scale == by_frame
         if self.tile is None and is_frame not in self._said:
             self._said.add(is_frame)
-            choice = (
-                "as a whole; --tile overrules"
-                if is_frame
-                else "at the trained magnification; --whole overrules"
-            )
-            fact = "differs in size from the training images. The model is surer of it"
-            logger.info("%s %s %s that", picture.raster.name, fact, choice)
+            choice = "as a whole" if is_frame else "at the trained magnification"
+            fact = f"differs in size from the training images, and a trial chose to see it {choice}"
+            logger.info("%s %s. --whole or --tile settles that, and is quicker", picture.raster.name, fact)
         return scale
 
-    def _probes(self, picture: Picture, scale: float) -> Iterable[Predictions]:
+    def _probes(self, picture: Picture, scale: float, windows: np.ndarray) -> Iterable[Predictions]:
+        """Each window's detections, in the image's pixels."""
         if self._fits(picture, scale):
-            return self._predict([self._frame_view(picture, scale)])
-        side = math.ceil(min(self.scales.tile_side, self.largest_tile) / scale)
-        spans = []
-        for length in picture.size:
-            count = min(PROBES, math.ceil(length / side))
-            middles = (np.arange(count) + 0.5) * length / count
-            starts = (middles - side / 2).clip(0, max(length - side, 0)).astype(int)
-            spans.append([(start, min(start + side, length)) for start in starts])
-        return self._look(picture, scale, ((x0, y0, x1, y1) for (y0, y1), (x0, x1) in product(*spans)))
+            return self._predict([self._frame_view(picture, scale)]) * len(windows)
+        looks = self._look(picture, scale, windows)
+        return (found.shifted(window[:2]) for found, window in zip(looks, windows, strict=True))
 
 
 def _scaled(size: Sequence[int], scale: float) -> list[int]:

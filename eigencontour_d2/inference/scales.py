@@ -1,6 +1,5 @@
 """At what scale, and in what tiles, a model should see an image."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,7 +20,6 @@ MIN_TILE = 32
 LEARNED_LIMIT = 100  # training never limits detections to fewer, so a lower limit is the user's own
 SURE_SHARE = 0.6  # of a pass's limit; doubtful guesses take the rest
 PROPOSALS_AN_OBJECT = 3
-SURENESS = 4  # the power of a score in `evidence`
 
 
 @dataclass(frozen=True)
@@ -68,15 +66,3 @@ class Scales:
         if layers.get("MODEL.ROI_BOX_HEAD.NAME"):
             room = min(room, layers["MODEL.RPN.POST_NMS_TOPK_TEST"] / PROPOSALS_AN_OBJECT)
         return limit >= LEARNED_LIMIT and (found.scores >= self.manifest.threshold).sum() >= room
-
-
-def evidence(looks: Iterable[Predictions]) -> float:
-    """How much of these windows the model takes, surely, for objects. At a wrong scale it is less."""
-    covered = seen = 0.0
-    for found in looks:
-        objects = found.objects(0.1)
-        covered += float(
-            (objects.boxes[:, 2:] - objects.boxes[:, :2]).prod(axis=1) @ objects.scores**SURENESS
-        )
-        seen += found.height * found.width
-    return covered / seen

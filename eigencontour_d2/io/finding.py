@@ -12,22 +12,8 @@ from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike
 
 TIFF_SUFFIXES = (".tif", ".tiff", ".tf8", ".btf", ".svs", ".qptiff", ".lsm")
-IMAGE_SUFFIXES = frozenset(
-    [
-        ".jpg",
-        ".jpeg",
-        ".jfif",
-        ".png",
-        ".bmp",
-        ".webp",
-        ".avif",
-        ".gif",
-        ".pgm",
-        ".ppm",
-        ".jp2",
-        *TIFF_SUFFIXES,
-    ]
-)
+PHOTO_SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".avif", ".gif", ".pgm", ".ppm", ".jp2")
+IMAGE_SUFFIXES = frozenset(PHOTO_SUFFIXES + TIFF_SUFFIXES)
 # Label Studio's addresses: a local file, and an upload, whose name may have been given a random prefix.
 _SERVED = re.compile(r"^.*/data/(?:local-files/?\?d=|upload/\d+/)")
 _UPLOAD_PREFIX = re.compile(r"(?<![^/])[0-9a-f]{8}-(?=[^/]+$)")

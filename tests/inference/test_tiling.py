@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from references import seeds
 
+from eigencontour_d2.inference.trials import likeliest_scale
 from eigencontour_d2.io.images import as_picture
 from eigencontour_d2.shapes.rle import rles_to_bitmaps
 
@@ -61,3 +62,11 @@ def test_a_slides_detections_come_in_parts(monkeypatch):
     picture = as_picture(picture_of(disc_labels(0, 160, side=768)))
     counts = [len(part) for parts in in_tiles(200).in_parts([picture]) for part in parts]
     assert len(counts) > 2 and sum(counts) == 160
+
+
+@pytest.mark.parametrize(
+    ("evidence", "expected"),
+    [({0.25: 8, 1: 10}, 0.25), ({0.25: 5, 1: 10, 0.7: 12}, 1), ({0.25: 5, 1: 10, 0.7: 15}, 0.7)],
+)
+def test_a_trial_leaves_the_frame_and_the_usual_scale_only_for_clear_gain(evidence, expected):
+    assert likeliest_scale(0.25, [1, 0.7], evidence.__getitem__) == expected
