@@ -23,6 +23,7 @@ from eigencontour_d2.modeling.point_head import PointHead
 HEADS = {"AnchorHead": AnchorHead, "PointHead": PointHead}
 CANDIDATES_PER_DETECTION = 20  # how many enter NMS, for each that may leave it
 MAX_MAP_CANDIDATES = 6000  # NMS by shape compares all their boxes at once, which takes about 1 GB
+FAINT, FAINT_ROOM = 2, 32  # the first is in candidate thresholds
 IMAGENET_STD = 58  # the ray step wants pixels of unit spread, which some stock configs do not give
 
 
@@ -187,10 +188,16 @@ class EigenContourDetector(nn.Module):
         """The candidate, class and score of each of one image's detections."""
         has_area = (boxes[:, 2:] - boxes[:, :2]).amin(dim=1, keepdim=True) > 0.1
         rows, classes = ((scores > self.candidate_threshold) & has_area).nonzero().unbind(1)
-        scores = scores[rows, classes]
+        scores, makes_maps = scores[rows, classes], self.decoder.makes_maps
         best = scores.argsort(descending=True)[: CANDIDATES_PER_DETECTION * self.max_detections]
-        best = best[:MAX_MAP_CANDIDATES] if self.decoder.makes_maps else best
+        best = self._worth_a_map(best[:MAX_MAP_CANDIDATES], scores, 8 * FAINT_ROOM) if makes_maps else best
         guesses = Guesses([best.shape[0]], boxes[rows[best]], classes[best], outputs[rows[best]], None)
         distinct = self.decoder.distinct_guesses(guesses, scores[best], *self.nms_thresholds)
         kept = best[distinct[: self.max_detections]]
+        kept = self._worth_a_map(kept, scores, FAINT_ROOM) if makes_maps else kept
         return rows[kept], classes[kept], scores[kept]
+
+    def _worth_a_map(self, ranked: Tensor, scores: Tensor, room: int) -> Tensor:
+        """All but the faint guesses past the first `room`. A crowd has hundreds, and few are objects."""
+        ranks = torch.arange(ranked.shape[0], device=ranked.device)
+        return ranked[(ranks < room) | (scores[ranked] > FAINT * self.candidate_threshold)]

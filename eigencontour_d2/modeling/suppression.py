@@ -6,7 +6,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor
 from torch.nn import functional as F
-from torchvision.ops import box_iou, nms
+from torchvision.ops import nms
 
 HULL_AXES = 16  # over half a turn; each makes a turned box with the one at a right angle to it
 ROUNDS = 4  # of `nms_by_shape`; a chain of rivals that is longer may keep a duplicate or lose an object
@@ -19,15 +19,23 @@ def nms_by_class(boxes: Tensor, scores: Tensor, classes: Tensor, threshold: floa
     return nms(boxes + classes[:, None] * spacing, scores, threshold)
 
 
+def _overlap(boxes: Tensor, threshold: float) -> Tensor:
+    """(K, K) whether two boxes' IoU is over the threshold. `box_iou` is slow, with its last axis of two."""
+    x0, y0, x1, y1 = boxes.T.contiguous()
+    shared = (x1[:, None].minimum(x1) - x0[:, None].maximum(x0)).relu()
+    shared = shared * (y1[:, None].minimum(y1) - y0[:, None].maximum(y0))
+    bars = (x1 - x0) * (y1 - y0) * (threshold / (1 + threshold))
+    return shared > bars[:, None] + bars
+
+
 def nms_by_shape(
     boxes: Tensor, scores: Tensor, classes: Tensor, box_threshold: float, are_alike: PairIous
 ) -> Tensor:
     """The same, but a detection gives way only to one whose box overlaps it and whose shape is alike too."""
     order = scores.argsort(descending=True)
-    ranks = torch.arange(order.shape[0], device=order.device)
-    overlap = box_iou(boxes[order], boxes[order]) > box_threshold
-    are_rivals = overlap & (classes[order, None] == classes[order]) & (ranks[:, None] < ranks)
-    better, worse = are_rivals.nonzero().unbind(1)
+    pairs = _overlap(boxes[order], box_threshold).nonzero()
+    better, worse = pairs.unbind(1)
+    better, worse = pairs[(better < worse) & (classes[order[better]] == classes[order[worse]])].unbind(1)
     alike = are_alike(order[better], order[worse]).float()
     kept = torch.ones_like(scores)
     for _ in range(ROUNDS):  # one that has itself been dropped drops no other
