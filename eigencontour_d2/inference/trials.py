@@ -11,7 +11,8 @@ from eigencontour_d2.inference.predictions import Predictions
 
 PROBES = 2  # windows along each axis
 PROBE_SIDE = 768  # at most, in the network's pixels
-SURENESS = 4  # the power of a score in `evidence`
+CELLS = 256  # along a window
+SURENESS = 5  # the power of a score in `evidence`
 # A model still finds much in a photo that is too enlarged, but little in a view that is too shrunk. So the
 # frame's evidence counts for more, by this power of the scales' ratio.
 FRAME_POWER, MAX_FRAME_WEIGHT = 0.25, 1.5
@@ -33,9 +34,14 @@ def evidence(looks: Iterable[Predictions], windows: np.ndarray) -> float:
     """How much of these windows the model takes, surely, for objects. At a wrong scale it is less."""
     covered = 0.0
     for found, window in zip(looks, windows, strict=True):
-        objects = found.objects(0.1)
-        corners = objects.boxes.reshape(-1, 2, 2).clip(window[:2], window[2:])
-        covered += float((corners[:, 1] - corners[:, 0]).prod(axis=1) @ objects.scores**SURENESS)
+        objects = found.objects(0.1)[::-1]
+        shares = (objects.boxes.reshape(-1, 2, 2) - window[:2]) / (window[2:] - window[:2])
+        boxes = (CELLS * shares.clip(0, 1)).round().astype(int)
+        # Each cell counts once, for its surest box, or a heap of doubtful ones would pass for sure.
+        scores = np.zeros((CELLS, CELLS))
+        for ((x0, y0), (x1, y1)), score in zip(boxes, objects.scores, strict=True):
+            scores[y0:y1, x0:x1] = score
+        covered += float((scores**SURENESS).mean())
     return covered
 
 

@@ -69,7 +69,10 @@ def name_parts(name: str) -> list[str]:
 def spellings(name: str) -> list[str]:
     """The name, and then what it may stand for if it is a web address."""
     path = unquote(_SERVED.sub("", name).partition("?")[0]).replace("\\", "/")
-    return list(dict.fromkeys([name, path, _UPLOAD_PREFIX.sub("", path)]))
+    paths = [name, path, _UPLOAD_PREFIX.sub("", path)]
+    if _SERVED.match(name):  # an export puts the server's folders into one
+        paths.append(path.rpartition("/")[2])
+    return list(dict.fromkeys(paths))
 
 
 class NameIndex:

@@ -1,6 +1,9 @@
 """Label files as tools export them."""
 
 import json
+import os
+import subprocess
+import sys
 
 import pytest
 from blobs import coco_of, disc_labels
@@ -21,18 +24,19 @@ def test_brush_masks_that_are_all_crowds(clean, write, cli):
     assert evaluate(write(clean), write(as_results(clean)), crowds_as_objects=True)["AP"] == 100
 
 
-def test_names_that_are_addresses(tmp_path, write):
+@pytest.mark.parametrize("folder", ["", "images/"])
+def test_names_that_are_addresses(tmp_path, write, folder):
     addresses = {
         "a.png": "/data/local-files/?d=a.png",
         "b c.png": "/data/local-files/?d=set/b%20c.png",
         "d.png": "/data/local-files/?d=set%5Cd.png",
         "叶.png": "/data/upload/1/0a1b2c3d-%E5%8F%B6.png",
-        "e.png": "https://example.org/bucket/e.png?signature=1/2",
+        "e.png": f"https://example.org/bucket/{folder}e.png?signature=1/2",
         "50%20.png": "50%20.png",
     }
-    content = coco_of(tmp_path, {name: disc_labels(0, 1) for name in addresses})
+    content = coco_of(tmp_path, {folder + name: disc_labels(0, 1) for name in addresses})
     for image in content["images"]:
-        image["file_name"] = addresses[image["file_name"]]
+        image["file_name"] = addresses[image["file_name"].removeprefix(folder)]
     assert [image.path.name for image in read_dataset(write(content), tmp_path).images] == list(addresses)
 
 
@@ -40,6 +44,19 @@ def test_another_text_encoding(clean, write):
     clean["categories"][1]["name"] = "pépin"
     with pytest.raises(InputError, match="save it as UTF-8"):
         read_dataset(write(clean, "cp1252"))
+
+
+def test_a_console_that_lacks_a_names_letters(clean, write):
+    words = [sys.executable, "-m", "eigencontour_d2", "check", write(clean)]
+    output = subprocess.check_output(words, env=os.environ | {"PYTHONIOENCODING": "cp1252"})
+    assert "dög \\u72ac" in output.decode("cp1252")
+
+
+def test_a_class_that_the_ground_truth_lacks_is_named(clean, write, cli):
+    results = as_results(clean, category_name="cat")
+    results[1]["category_name"] = "wolf"
+    status, _, errors = cli("evaluate", write(clean), write(results))
+    assert status == 0 and "wolf" in errors
 
 
 def test_lvis_counts_only_what_was_checked(clean, write):

@@ -57,8 +57,11 @@ def _under_own_ids(entries: list[dict[str, Any]], dataset: CocoDataset) -> list[
         )
     class_names = list({name for entry in entries if isinstance(name := entry.get("category_name"), str)})
     category_ids = dict(zip(class_names, ids_by_name(dataset.categories, class_names), strict=True))
-    if class_names and not any(id_ is not None for id_ in category_ids.values()):
-        raise InputError(f"none of its classes is in {dataset.source}: {shown(sorted(class_names))}")
+    unlisted = sorted(name for name in class_names if category_ids[name] is None)
+    if unlisted and len(unlisted) == len(class_names):
+        raise InputError(f"none of its classes is in {dataset.source}: {shown(unlisted)}")
+    if unlisted:
+        logger.warning("the classes %s are not in %s and are not scored", shown(unlisted), dataset.source)
 
     kept: list[dict[str, Any]] = []
     claims: dict[Any, str] = {}
