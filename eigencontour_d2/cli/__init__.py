@@ -6,12 +6,10 @@ so that `--help` and the torch-free commands start quickly.
 
 import argparse
 import atexit
-import ctypes
 import gc
 import io
 import logging
 import os
-import platform
 import signal
 import sys
 import threading
@@ -21,8 +19,7 @@ from collections.abc import Sequence
 from eigencontour_d2 import __version__
 from eigencontour_d2.cli import codes, grouping, models, study
 from eigencontour_d2.errors import exit_status
-
-M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # glibc's names for `mallopt`
+from eigencontour_d2.memory import keep_freed_memory
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -43,11 +40,7 @@ def tune_process() -> None:
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop saves what Ctrl-C does
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a name that the console lacks letters for
-    # glibc hands each freed feature map back to the system, and every step then faults it in again.
-    if platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        libc.mallopt(M_MMAP_THRESHOLD, 2**25)
-        libc.mallopt(M_TRIM_THRESHOLD, 2**30)
+    keep_freed_memory()
 
 
 def main(argv: Sequence[str] | None = None) -> int:

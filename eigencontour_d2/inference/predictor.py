@@ -21,10 +21,11 @@ from eigencontour_d2.io.intensity import checked_channels
 from eigencontour_d2.io.rasters import Window
 from eigencontour_d2.limits import MAX_IMAGE_PIXELS
 from eigencontour_d2.manifest import Manifest
+from eigencontour_d2.memory import release_freed_memory
 
-BATCH_PIXELS = 1_000_000  # images of one size share a batch up to this much
+BATCH_PIXELS = 600_000  # images of one size share a batch up to this much
 MAX_BATCH = 4
-PART_SIZE = 10_000  # detections; a slide's come in several parts
+PART_SIZE = 2000  # detections; a slide's come in several parts
 MAX_PREVIEW = 2048
 logger = logging.getLogger(__name__)
 
@@ -189,15 +190,15 @@ class Predictor:
         size = view.pixels.shape[:2]
         if not self.scales.is_crowded(found) or max(size) < 2 * MIN_TILE:
             return found
-        from eigencontour_d2.inference.tiling import tile_rows
+        from eigencontour_d2.inference.tiling import tiled
 
         overlap = min(self.scales.overlap, max(size) // 4)
         look = partial(self._look, as_picture(view.pixels), 1)
-        found = _best_first(list(tile_rows(look, size, (max(size) + overlap + 1) // 2, overlap)))
+        found = _best_first(list(tiled(look, size, (max(size) + overlap + 1) // 2, overlap)))
         return found.resized(*view.size)
 
     def _large(self, picture: Picture) -> Iterator[Predictions]:
-        from eigencontour_d2.inference.tiling import tile_rows
+        from eigencontour_d2.inference.tiling import tiled
 
         scale = self._best_scale(picture)
         if self._fits(picture, scale):
@@ -205,13 +206,14 @@ class Predictor:
             return
         side = self._tile_side(scale)
         overlap = min(math.ceil(self.scales.overlap / scale), side // 2)
-        rows: list[Predictions] = []
-        for row in tile_rows(partial(self._look, picture, scale), picture.size, side, overlap):
-            if sum(map(len, rows)) > PART_SIZE:
-                yield self._finished(_best_first(rows))
-                rows = []
-            rows.append(row)
-        yield self._finished(_best_first(rows))
+        gathered: list[Predictions] = []
+        for found in tiled(partial(self._look, picture, scale), picture.size, side, overlap):
+            if sum(map(len, gathered)) > PART_SIZE:
+                yield self._finished(_best_first(gathered))
+                gathered = []
+            gathered.append(found)
+            release_freed_memory()
+        yield self._finished(_best_first(gathered))
 
     def _whole(self, picture: Picture, scale: float) -> Predictions:
         view = self._frame_view(picture, scale)

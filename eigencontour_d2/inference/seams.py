@@ -75,14 +75,17 @@ def _united(views: Predictions, regions: np.ndarray) -> Predictions:
     return best
 
 
-def joined(pieces: Pieces, next_top: float) -> tuple[Predictions, Pieces]:
-    """Each object once, and the pieces that must wait for the tiles that start at the row `next_top`."""
+def joined(pieces: Pieces, next_left: float, next_top: float) -> tuple[Predictions, Pieces, Pieces]:
+    """Each object once; the pieces that wait for the tiles from `next_left`; and from `next_top` only."""
     found = pieces.found
     pairs = touching_pairs(found.boxes, found.boxes)
     labels, regions = _objects(pieces, pairs)
-    reaches_on = found.boxes[:, 3] > next_top
     # With their neighbours, so that one object's guesses of several classes leave together.
-    waits = np.isin(labels, labels[pairs[0, reaches_on[pairs[1]]]])
+    waits_beside, waits_below = (
+        np.isin(labels, labels[pairs[0, reaches_on[pairs[1]]]])
+        for reaches_on in (found.boxes[:, 2:] > (next_left, next_top)).T
+    )
+    waits = waits_beside | waits_below
     is_single = np.bincount(labels)[labels] == 1
     kept, unions = np.flatnonzero(is_single & ~waits).tolist(), []
     scores = found.scores.copy()
@@ -97,4 +100,5 @@ def joined(pieces: Pieces, next_top: float) -> tuple[Predictions, Pieces]:
         else:
             unions.append(_united(found[views], regions[views]))
     singles = replace(found, scores=scores)[np.array(kept, np.int64)]
-    return Predictions.concatenate([singles, *unions]), pieces.only(waits)
+    finished = Predictions.concatenate([singles, *unions])
+    return finished, pieces.only(waits_beside), pieces.only(waits & ~waits_beside)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice, product
+from itertools import compress, product
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from eigencontour_d2.io.rasters import Window
 
 BORDER = 0.04  # of the overlap: a box this near an inner border counts as cut
 SLACK = 1 / 8  # of the overlap, by which a tile's share reaches past the seam
+JOINED_AT_ONCE = 1000  # detections; a whole row of a slide would take a gigabyte
 Look = Callable[[Iterable[Window]], Iterator[Predictions]]  # each window's detections, in its own pixels
 
 
@@ -37,22 +38,38 @@ def _spans(length: int, side: int, overlap: int) -> list[Span]:
     ]
 
 
-def tile_rows(look: Look, size: tuple[int, int], side: int, overlap: int) -> Iterator[Predictions]:
-    """The objects of an image of this height and width, a row of tiles at a time."""
+def _pieces(found: Predictions, column: Span, row: Span, size: tuple[int, int], margin: float) -> Pieces:
+    """Those of a tile's detections that it owns."""
+    start, end, low, high = np.transpose([column, row])
+    found = found.shifted(start.astype(np.float32))
+    found.height, found.width = size
+    middles = (found.boxes[:, :2] + found.boxes[:, 2:]) / 2
+    found = found[((middles >= low) & (middles <= high)).all(axis=1)]
+    at_start = (found.boxes[:, :2] < start + margin) & (start > 0)
+    at_end = (found.boxes[:, 2:] > end - margin) & (end < size[::-1])
+    return Pieces(found, np.tile([*start, *end], (len(found), 1)), (at_start | at_end).any(axis=1))
+
+
+def _with_next_starts(spans: list[Span]) -> Iterator[tuple[Span, float]]:
+    return zip(spans, [*(span.start for span in spans[1:]), math.inf], strict=True)
+
+
+def tiled(look: Look, size: tuple[int, int], side: int, overlap: int) -> Iterator[Predictions]:
+    """The objects of an image of this height and width, a few tiles' at a time."""
     rows, columns = (_spans(length, side, overlap) for length in size)
     seen = look((x.start, y.start, x.end, y.end) for y, x in product(rows, columns))
-    margin, waiting = max(BORDER * overlap, 1), []
-    for row, next_top in zip(rows, [*(row.start for row in rows[1:]), math.inf], strict=True):
-        for column, found in zip(columns, islice(seen, len(columns)), strict=True):
-            start, end, low, high = np.transpose([column, row])
-            found = found.shifted(start.astype(np.float32))
-            found.height, found.width = size
-            middles = (found.boxes[:, :2] + found.boxes[:, 2:]) / 2
-            found = found[((middles >= low) & (middles <= high)).all(axis=1)]
-            at_start = (found.boxes[:, :2] < start + margin) & (start > 0)
-            at_end = (found.boxes[:, 2:] > end - margin) & (end < size[::-1])
-            windows = np.tile([*start, *end], (len(found), 1))
-            waiting.append(Pieces(found, windows, (at_start | at_end).any(axis=1)))
-        finished, rest = joined(Pieces.concatenate(waiting), next_top)
-        waiting = [rest]
-        yield finished
+    margin = max(BORDER * overlap, 1)
+    for_next_row: list[Pieces] = []
+    for row, next_top in _with_next_starts(rows):
+        above, for_next_row, waiting = for_next_row, [], []
+        for column, next_left in _with_next_starts(columns):
+            waiting.append(_pieces(next(seen), column, row, size, margin))
+            if next_left < math.inf and sum(len(each.found) for each in waiting) < JOINED_AT_ONCE:
+                continue
+            are_reached = [each.found.boxes[:, 0].min(initial=math.inf) <= column.end for each in above]
+            waiting += compress(above, are_reached)
+            above = list(compress(above, np.logical_not(are_reached)))
+            finished, beside, below = joined(Pieces.concatenate(waiting), next_left, next_top)
+            waiting = [beside]
+            for_next_row.append(below)
+            yield finished

@@ -15,9 +15,14 @@ def in_tiles(side):
     return BlobPredictor().with_options(None, None, side, False)
 
 
+@pytest.fixture(params=[0, 1000], ids=["by-tiles", "by-rows"])
+def joining(request, monkeypatch):
+    monkeypatch.setattr("eigencontour_d2.inference.tiling.JOINED_AT_ONCE", request.param)
+
+
 @settings(max_examples=25)
 @given(seeds, st.integers(40, 400), st.integers(40, 400))
-def test_each_object_is_found_once_and_whole(seed, height, width):
+def test_each_object_is_found_once_and_whole(joining, seed, height, width):
     random, image = np.random.default_rng(seed), np.zeros((height, width), np.uint8)
     for y in range(0, height - 30, 31):
         for x in range(0, width - 30, 31):
@@ -30,7 +35,7 @@ def test_each_object_is_found_once_and_whole(seed, height, width):
 
 @settings(max_examples=15)
 @given(seeds)
-def test_objects_larger_than_a_tile_are_joined_with_their_holes(seed):
+def test_objects_larger_than_a_tile_are_joined_with_their_holes(joining, seed):
     random, labels = np.random.default_rng(seed), np.zeros((330, 400), np.uint8)
     x, y, radius = random.integers((140, 140, 70), (260, 190, 120)).tolist()
     cv2.circle(labels, (x, y), radius, 1, 14)

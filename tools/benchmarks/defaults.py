@@ -140,18 +140,27 @@ def run_slides(args: Namespace) -> None:
 
 
 def run_huge(args: Namespace) -> None:
-    """A 16-bit slide that is paved with validation images of `nuclei`, for the run that `train` has made."""
-    pictures = map(read_image, with_image_paths(args.data / "nuclei/val.json")[1])
-    tiles = [
-        13 * each[..., 0].astype(np.uint16) + 400 for each in pictures if each.shape[:2] == (HUGE_TILE,) * 2
+    """A 16-bit slide that is paved with validation images of `nuclei`."""
+    data, run = args.data / "nuclei", run_folder(args, "nuclei", "fast", args.seeds[0])
+    options = [
+        "--val",
+        data / "val.json",
+        "--config",
+        "fast",
+        "--minutes",
+        args.minutes,
+        "--seed",
+        args.seeds[0],
     ]
+    run_once(run, "train", data / "train.json", "-o", run, *options)
+    greys = (read_image(path)[..., 0].astype(np.uint16) for path in with_image_paths(data / "val.json")[1])
+    tiles = [13 * grey + 400 for grey in greys if grey.shape == (HUGE_TILE, HUGE_TILE)]
+    paving = islice(cycle(tiles), math.ceil(HUGE_SIDE / HUGE_TILE) ** 2)
+    layout: dict[str, Any] = {"shape": (HUGE_SIDE, HUGE_SIDE), "tile": (HUGE_TILE, HUGE_TILE)}
     with tempfile.TemporaryDirectory() as folder:
-        slide, run = Path(folder, "slide.tif"), run_folder(args, "nuclei", "default", args.seeds[0])
-        paving = islice(cycle(tiles), math.ceil(HUGE_SIDE / HUGE_TILE) ** 2)
         tifffile.imwrite(
-            slide, paving, shape=(HUGE_SIDE,) * 2, dtype=np.uint16, tile=(HUGE_TILE,) * 2, compression="zstd"
+            slide := Path(folder, "slide.tif"), paving, dtype=np.uint16, compression="zstd", **layout
         )
-        seconds, memory = time_and_memory(
-            "-m", "eigencontour_d2", "predict", run, slide, "-o", Path(folder, "found"), "--csv"
-        )
+        words = ["predict", run, slide, "-o", Path(folder, "found"), "--csv"]
+        seconds, memory = time_and_memory("-m", "eigencontour_d2", *words)
     print(f"{HUGE_SIDE:,} x {HUGE_SIDE:,} pixels: {seconds:.0f} s, {memory:.2f} GB")
