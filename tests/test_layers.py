@@ -9,6 +9,7 @@ PACKAGE = Path(__file__).parents[1] / "eigencontour_d2"
 TORCH_FREE = [
     "errors",
     "limits",
+    "memory",
     "parallel",
     "files",
     "shapes",
