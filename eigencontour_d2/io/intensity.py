@@ -23,6 +23,7 @@ SPECK_GAP = 2  # times the range of the rest
 BLANK = 10  # noise alone spans less than this many times its standard deviation
 CONTRASTS = (BLANK, 60)
 CONTRAST_SHARE = 0.75  # of the training images' lower quartile
+BRIGHT_QUANTILE = 0.9  # of the training images; dimming a bright image costs more than the reverse
 ALIKE = 0.9  # the correlation of channels that show the same thing
 MAX_VALUES = 100_000
 logger = logging.getLogger(__name__)
@@ -78,7 +79,7 @@ class PixelRule:
         rule = replace(rule, contrast=round(float(contrast), 1))
         if np.mean([conversion.is_stretched for conversion in conversions]) > 0.25:
             return replace(rule, restores=False)
-        dark, bright = float(np.median(lows)), float(np.median(highs))
+        dark, bright = float(np.median(lows)), float(np.quantile(highs, BRIGHT_QUANTILE))
         return replace(rule, levels=(dark, bright)) if bright - dark > BLANK else rule
 
     def conversion(self, raster: Raster) -> Conversion:
