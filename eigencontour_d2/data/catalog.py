@@ -7,6 +7,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
+from detectron2.config import CfgNode
 from detectron2.data import DatasetCatalog, MetadataCatalog
 from detectron2.structures import BoxMode
 
@@ -16,9 +17,12 @@ from eigencontour_d2.io.dataset import ABSENT, Category, CocoDataset, ImageRecor
 from eigencontour_d2.io.formats.coco import coco_from_content, read_coco
 from eigencontour_d2.io.image_files import load_picture, located
 from eigencontour_d2.io.images import write_image
+from eigencontour_d2.io.intensity import PixelRule
+from eigencontour_d2.manifest import flattened, pixel_rule
 from eigencontour_d2.parallel import thread_map
 
 _loaders: dict[str, Callable[[], CocoDataset]] = {}
+_readers: dict[str, CfgNode] = {}  # the config that last named each data set
 
 
 def datasets_root() -> Path:
@@ -45,12 +49,17 @@ class CleanCopy(os.PathLike[str]):
         return self.__fspath__()
 
 
-def _plain_copy(folder: Path, numbered: tuple[int, ImageRecord]) -> Path | None:
+def note_reader(cfg: CfgNode) -> None:
+    """The records of this config's data sets will lead to the channels and levels that its model takes."""
+    _readers.update(dict.fromkeys([*cfg.DATASETS.TRAIN, *cfg.DATASETS.TEST], cfg))
+
+
+def _plain_copy(folder: Path, rule: PixelRule, numbered: tuple[int, ImageRecord]) -> Path | None:
     number, image = numbered
-    if not (image.path and image.fingerprint) or image.fingerprint.is_plain:
+    if not (image.path and image.fingerprint) or (image.fingerprint.is_plain and not rule.channels):
         return None
     path = folder / str(number) / f"{image.path.stem}.png"
-    write_image(path, load_picture(image).whole())
+    write_image(path, load_picture(image, rule).whole())
     return path
 
 
@@ -68,13 +77,15 @@ def register_dataset(name: str, read: Callable[[], CocoDataset], image_root: Pat
         return dataset
 
     @cache
-    def plain_copies() -> tuple[tempfile.TemporaryDirectory[str], list[Path | None]]:
+    def plain_copies(rule: PixelRule) -> tuple[tempfile.TemporaryDirectory[str], list[Path | None]]:
         """detectron2's own mapper would clip 16 bits at 255, so it is given 8-bit copies of such images."""
         folder = tempfile.TemporaryDirectory()
-        return folder, list(thread_map(partial(_plain_copy, Path(folder.name)), enumerate(load().images)))
+        write_copy = partial(_plain_copy, Path(folder.name), rule)
+        return folder, list(thread_map(write_copy, enumerate(load().images)))
 
     def records() -> list[dict[str, Any]]:
-        pairs = zip(dataset_dicts(load()), plain_copies()[1], strict=True)
+        _, copies = plain_copies(pixel_rule(flattened(_readers.get(name, {}))))
+        pairs = zip(dataset_dicts(load()), copies, strict=True)
         return [
             record | {"file_name": str(path), "original": record["file_name"]} if path else record
             for record, path in pairs

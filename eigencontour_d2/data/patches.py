@@ -9,6 +9,7 @@ import numpy as np
 from detectron2.config import CfgNode
 
 from eigencontour_d2.data.catalog import dataset_dicts, get_dataset, is_own
+from eigencontour_d2.inference.tiling import spans
 from eigencontour_d2.io.dataset import CocoDataset
 from eigencontour_d2.io.image_files import load_picture
 from eigencontour_d2.io.intensity import PixelRule
@@ -44,18 +45,14 @@ def training_records(cfg: CfgNode, folder: Path) -> list[Record] | None:
     return records
 
 
-def _starts(length: int, side: int) -> list[int]:
-    count = int(np.ceil(max(length - side, 0) / (side * (1 - OVERLAP)))) + 1
-    return np.linspace(0, max(length - side, 0), count).astype(int).tolist()
-
-
 def _patches(slide: CocoDataset, side: int, rule: PixelRule, store: Path) -> Iterator[Record]:
     """The slide is converted once, into a file from which any process can read a window."""
     (image,) = slide.images
     np.save(store, load_picture(image, rule).whole())
     empty, count = [], 0
-    for y, x in product(_starts(image.height, side), _starts(image.width, side)):
-        window = (x, y, min(x + side, image.width), min(y + side, image.height))
+    rows, columns = (spans(length, side, round(OVERLAP * side)) for length in (image.height, image.width))
+    for row, column in product(rows, columns):
+        window = (column.start, row.start, column.end, row.end)
         (record,) = dataset_dicts(slide.cropped(0, window))
         record |= {"store": str(store), "window": window}
         if record["annotations"]:

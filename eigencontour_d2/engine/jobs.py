@@ -14,7 +14,7 @@ from detectron2.evaluation import verify_results
 from detectron2.utils import comm
 from detectron2.utils.env import seed_all_rng
 
-from eigencontour_d2.data.catalog import get_dataset, register_paths
+from eigencontour_d2.data.catalog import get_dataset, note_reader, register_paths
 from eigencontour_d2.engine.checkpoints import last_checkpoint, read_checkpoint
 from eigencontour_d2.engine.hardware import torch_settings
 from eigencontour_d2.engine.models import trained_model
@@ -77,6 +77,7 @@ def evaluate(cfg: CfgNode, resume: bool = False) -> dict[str, Any]:
     cfg.follow(checkpoint.manifest(cfg) if class_names else None)
     # Stock weights know only their count of classes, which loading them checks.
     cfg.set_class_count(len(class_names or dataset.class_names), weights if class_names else dataset.source)
+    note_reader(cfg)
     model = trained_model(cfg, checkpoint)
     cfg.OUTPUT_DIR = str(Path(cfg.OUTPUT_DIR) / "evaluation")
     with own_folder(cfg), logging_to(Path(cfg.OUTPUT_DIR), verbose=True), torch_settings(cfg):

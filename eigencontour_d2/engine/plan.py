@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 from detectron2.config import CfgNode
@@ -56,32 +56,44 @@ WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 @dataclass(frozen=True)
 class Statistics:
-    """What a plan needs to know of the training data. Sizes are shares of their image's short side."""
+    """What a plan needs to know of the training data."""
 
     class_names: list[str]
     native_size: int  # the median short side, in pixels
-    aspect: float  # the long side that nine objects in ten have, at most
-    small_object: float  # the lower quartile of the boxes' mean sides
-    lengths: np.ndarray  # each box's longest side
+    aspect: float  # the long side that nine objects in ten have at most, in short sides
+    box_sides: np.ndarray  # (objects, 2) in pixels
+    thicknesses: np.ndarray  # each object's, in pixels
+    short_sides: np.ndarray  # of each object's image. The properties give sizes as shares of it
     coarse_iou: float  # what COARSE_RAYS rays keep of the outlines
     map_side: int  # 0 where star contours serve
-    thickness: float  # the lower quartile
     frames: np.ndarray  # (images, 2) short and long sides in pixels, of those with objects
     growth: tuple[float, float]  # bounds on the power of an image's side that its objects' sides grow by
     pixels: PixelRule = USUAL_RULE
 
+    @property
+    def small_object(self) -> float:
+        """The lower quartile of the boxes' mean sides."""
+        return np.quantile(np.sqrt(self.box_sides.prod(axis=1)) / self.short_sides, 0.25)
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return self.box_sides.max(axis=1) / self.short_sides
+
+    @property
+    def thickness(self) -> float:
+        """The lower quartile."""
+        return np.quantile(self.thicknesses / self.short_sides, 0.25)
+
+    def at_one_scale(self) -> "Statistics":
+        """As if every image had the median size."""
+        return replace(self, short_sides=np.full_like(self.short_sides, self.native_size))
+
     @classmethod
-    def of(
-        cls, dataset: CocoDataset, pixels: PixelRule = USUAL_RULE, in_pixels: bool = False
-    ) -> "Statistics":
-        """`in_pixels` takes every image's short side to be the median one, as a fixed scale does."""
+    def of(cls, dataset: CocoDataset, pixels: PixelRule = USUAL_RULE) -> "Statistics":
         usable = np.flatnonzero(dataset.usable)
         boxes = dataset.outlines.boxes()[usable]
         frames = np.sort(dataset.frame_sizes()[usable])
-        native, aspects = int(np.median(frames[:, 0])), frames[:, 1] / frames[:, 0]
-        short_sides = np.full(len(usable), native) if in_pixels else frames[:, 0]
         owners = dataset.image_index[usable]
-        sizes = (boxes[:, 2:] - boxes[:, :2]) / short_sides[:, None]
         trial = dataset.outlines[usable[:: 1 + len(usable) // MAX_TRIAL_SHAPES]]
         radii = rule_named("default").profiles(trial, 6 * COARSE_RAYS).radii
         rays = np.arange(6 * COARSE_RAYS)
@@ -89,13 +101,13 @@ class Statistics:
         needs = needs_of(dataset.outlines[usable], dataset.class_index[usable])
         return cls(
             dataset.class_names,
-            native_size=native,
-            aspect=np.quantile(aspects, 0.9),
-            small_object=np.quantile(np.sqrt(sizes.prod(axis=1)), 0.25),
-            lengths=sizes.max(axis=1),
+            native_size=int(np.median(frames[:, 0])),
+            aspect=np.quantile(frames[:, 1] / frames[:, 0], 0.9),
+            box_sides=boxes[:, 2:] - boxes[:, :2],
+            thicknesses=needs.thickness,
+            short_sides=frames[:, 0],
             coarse_iou=contour_iou(coarse, radii).mean(),
             map_side=needs.map_side,
-            thickness=np.quantile(needs.thickness / short_sides, 0.25),
             frames=frames[np.unique(owners, return_index=True)[1]],
             growth=_growth(owners, frames, boxes),
             pixels=pixels,
@@ -126,12 +138,11 @@ def keeps_pixel_size(cfg: Config, statistics: Statistics) -> bool:
     return greatest < 0.5 or (least < 0.5 and (is_slide or len(statistics.frames) == 1))
 
 
-def plan(cfg: CfgNode, statistics: Statistics, start: Manifest | None, is_fixed: bool = False) -> Config:
-    """A new config in which every key stands. It changes no key that stood in `cfg`, and reads no file.
-
-    `is_fixed` is what `keeps_pixel_size` says, and the statistics are then `in_pixels`.
-    """
+def plan(cfg: CfgNode, statistics: Statistics, start: Manifest | None) -> Config:
+    """A new config in which every key stands. It changes no key that stood in `cfg`, and reads no file."""
     cfg = Config.thawed(cfg)
+    if is_fixed := keeps_pixel_size(cfg, statistics):
+        statistics = statistics.at_one_scale()
     cfg.follow(start)
     cfg.set_class_count(len(statistics.class_names), "the training data")
     if cfg.INPUT.FROM_DATA:

@@ -12,10 +12,10 @@ from detectron2.config import CfgNode
 from detectron2.engine import DefaultTrainer
 from detectron2.utils import comm
 
-from eigencontour_d2.data.catalog import get_dataset, register_paths
+from eigencontour_d2.data.catalog import get_dataset, note_reader, register_paths
 from eigencontour_d2.data.training_shapes import TrainingShapes
 from eigencontour_d2.engine.checkpoints import FINAL, Checkpoint, last_checkpoint, read_checkpoint
-from eigencontour_d2.engine.plan import Statistics, keeps_pixel_size, plan
+from eigencontour_d2.engine.plan import Statistics, plan
 from eigencontour_d2.engine.settings import MASK_HEAD, NETWORK_KEYS, Config
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike
@@ -67,11 +67,9 @@ def new_run(cfg: CfgNode) -> Run:
     start = read_checkpoint(cfg.MODEL.WEIGHTS) if cfg.MODEL.WEIGHTS else None
     largest = max(map(get_dataset, cfg.DATASETS.TRAIN), key=len)
     statistics = Statistics.of(largest, _pixel_rule(cfg, largest))
-    if is_fixed := keeps_pixel_size(cfg, statistics):
-        statistics = Statistics.of(largest, statistics.pixels, in_pixels=True)
     if cfg.INPUT.FROM_DATA and cfg.MODEL.DEVICE == "cpu" and core_count() <= FEW_CORES:
         cfg.fill({"DATALOADER.NUM_WORKERS": 0})
-    cfg = plan(cfg, statistics, start.manifest(cfg) if start and start.categories else None, is_fixed)
+    cfg = plan(cfg, statistics, start.manifest(cfg) if start and start.categories else None)
     if cfg.INPUT.SCALE:
         logger.info("objects keep their size in pixels, so every image is scaled by %g", cfg.INPUT.SCALE)
     else:
@@ -85,12 +83,8 @@ def _pixel_rule(cfg: Config, dataset: CocoDataset) -> PixelRule:
 
     def sampled(image: ImageRecord) -> Raster:
         raster = load_raster(image, bool(channels))
-        return replace(
-            raster,
-            read=Raster.of(raster.sample.copy()).read,
-            height=len(raster.sample),
-            width=raster.sample.shape[1],
-        )
+        sample = Raster.of(raster.sample.copy())
+        return replace(raster, read=sample.read, height=sample.height, width=sample.width)
 
     labelled = np.unique(dataset.image_index[dataset.usable])
     chosen = labelled[np.unique(np.linspace(0, len(labelled) - 1, SAMPLED_IMAGES).astype(int))]
@@ -176,5 +170,6 @@ def _run(cfg: Config, native_size: int, start: Checkpoint | None, request: dict[
         raise InputError("SOLVER.MAX_ITER, MINUTES and IMS_PER_BATCH must be positive, and batches divisible")
     cfg.freeze()
     cfg = DefaultTrainer.auto_scale_workers(cfg, comm.get_world_size())
+    note_reader(cfg)
     categories = get_dataset(cfg.DATASETS.TRAIN[0]).categories
     return Run(cfg, Manifest.of(flattened(cfg), categories, native_size), start, request)

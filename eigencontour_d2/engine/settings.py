@@ -17,6 +17,7 @@ from typing import Any
 from detectron2.config import CfgNode, defaults
 from detectron2.data import DatasetCatalog
 
+from eigencontour_d2.data.catalog import note_reader
 from eigencontour_d2.engine.checkpoints import read_checkpoint
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.manifest import CLASS_COUNT_KEYS, SCALE_KEYS, Manifest, Settings, flattened
@@ -82,7 +83,7 @@ class Config(CfgNode):
             keys = flattened({name: value}, self.prefix).keys()
             self.origins.typed |= keys
             self.origins.standing |= keys
-            if keys & {"MODEL.WEIGHTS", "DATASETS.TRAIN"}:
+            if keys & {"MODEL.WEIGHTS", "DATASETS.TRAIN", "DATASETS.TEST"}:
                 self.origins.root._follow_weights()
 
     def merge_from_other_cfg(self, cfg_other: dict[str, Any]) -> None:
@@ -160,6 +161,7 @@ class Config(CfgNode):
 
     def _follow_weights(self) -> None:
         """The hook for detectron2's own scripts and `DefaultPredictor`, which use a config as it stands."""
+        note_reader(self)
         manifest = None
         with suppress(InputError, OSError):  # whoever loads the file will say what is wrong with it
             path = self.MODEL.WEIGHTS

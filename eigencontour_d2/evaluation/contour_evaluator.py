@@ -74,7 +74,7 @@ class ContourEvaluator(DatasetEvaluator):
 
     def reset(self) -> None:
         self.results: list[dict[str, Any]] = []
-        self.objects: list[dict[str, Any]] = []  # of those, each object's best
+        self.is_object: list[bool] = []  # whether each of those is its object's best
         self.drawn: list[tuple[str, Predictions]] = []
         self.threshold: float | None = None  # the best one for these images, once they are scored
 
@@ -88,21 +88,21 @@ class ContourEvaluator(DatasetEvaluator):
         if len(found) and found.classes.max() >= len(self.class_names):
             raise InputError(f"the model predicts more classes than {self.dataset.source} lists")
         found = found[np.array([self.category_ids[index] is not None for index in found.classes], bool)]
-        entries = found.to_coco(image_id, self.category_ids)
-        self.results += entries
-        self.objects += [entries[index] for index in found.object_indices()]
+        self.results += found.to_coco(image_id, self.category_ids)
+        self.is_object += np.isin(np.arange(len(found)), found.object_indices()).tolist()
         if self.output_dir and image_id in self.overlay_numbers:
             name = f"{self.overlay_numbers[image_id]:02}-{safe_name(Path(str(found.image)).stem)}.jpg"
             self.drawn.append((name, found))
 
     def evaluate(self) -> dict[str, dict[str, float]]:
-        results, objects, drawn = (
-            list(chain(*comm.gather(own))) for own in (self.results, self.objects, self.drawn)
+        results, is_object, drawn = (
+            list(chain(*comm.gather(own))) for own in (self.results, self.is_object, self.drawn)
         )
         if not comm.is_main_process():
             return {}
-        scores = score_detections(self.dataset, detections_from(results, self.dataset), self.max_dets)
-        threshold = self.threshold = best_threshold(self.dataset, detections_from(objects, self.dataset))
+        detections = detections_from(results, self.dataset)
+        scores = score_detections(self.dataset, detections, self.max_dets)
+        threshold = self.threshold = best_threshold(self.dataset, detections[np.flatnonzero(is_object)])
         logger.info("Scores on %s:\n%s", self.dataset.source, score_table(scores))
         if self.output_dir:
             write_json(self.output_dir / "results.json", results)

@@ -127,14 +127,15 @@ class Predictor:
     ) -> Iterator[tuple[Picture, Iterator[Predictions]]]:
         waiting: deque[tuple[Picture, View]] = deque()  # not `tee`, which would hold on to dozens of images
 
-        def views(simple: Iterable[Picture]) -> Iterator[View]:
-            for picture in simple:
-                waiting.append((picture, self._frame_view(picture, self._candidates(picture)[0])))
+        def views(simple: Iterable[tuple[Picture, list[float]]]) -> Iterator[View]:
+            for picture, (scale,) in simple:
+                waiting.append((picture, self._frame_view(picture, scale)))
                 yield waiting[-1][1]
 
-        for is_simple, alike in groupby(pictures, key=self._takes_one_pass):
+        with_scales = ((picture, self._candidates(picture)) for picture in pictures)
+        for is_simple, alike in groupby(with_scales, key=lambda pair: self._takes_one_pass(*pair)):
             if not is_simple:
-                yield from ((picture, self._large(picture)) for picture in alike)
+                yield from ((picture, self._large(picture, scales)) for picture, scales in alike)
                 continue
             for found in engine(views(alike)):
                 picture, view = waiting.popleft()
@@ -166,8 +167,8 @@ class Predictor:
         is_usual = by_frame and self.tile is None and scale == self.scales.by_frame(picture.size)
         return bool(is_usual) or max(picture.size) <= self._tile_side(scale)
 
-    def _takes_one_pass(self, picture: Picture) -> bool:
-        scale, *others = self._candidates(picture)
+    def _takes_one_pass(self, picture: Picture, candidates: list[float]) -> bool:
+        scale, *others = candidates
         return not others and self._fits(picture, scale) and picture.raster.is_in_memory
 
     def _frame_view(self, picture: Picture, scale: float) -> View:
@@ -197,10 +198,10 @@ class Predictor:
         found = _best_first(list(tiled(look, size, (max(size) + overlap + 1) // 2, overlap)))
         return found.resized(*view.size)
 
-    def _large(self, picture: Picture) -> Iterator[Predictions]:
+    def _large(self, picture: Picture, candidates: list[float]) -> Iterator[Predictions]:
         from eigencontour_d2.inference.tiling import tiled
 
-        scale = self._best_scale(picture)
+        scale = candidates[0] if len(candidates) == 1 else self._best_scale(picture, candidates)
         if self._fits(picture, scale):
             yield self._finished(self._whole(picture, scale))
             return
@@ -219,10 +220,7 @@ class Predictor:
         view = self._frame_view(picture, scale)
         return replace(self._uncrowded(self._predict([view])[0], view), image=view.pixels)
 
-    def _best_scale(self, picture: Picture) -> float:
-        candidates = self._candidates(picture)
-        if len(candidates) == 1:
-            return candidates[0]
+    def _best_scale(self, picture: Picture, candidates: list[float]) -> float:
         trained = self.scales.trained
         by_frame = None if candidates == trained else candidates[0]
         side = min(PROBE_SIDE, self.scales.tile_side, self.largest_tile)

@@ -26,7 +26,8 @@ class Span(NamedTuple):
     high: float
 
 
-def _spans(length: int, side: int, overlap: int) -> list[Span]:
+def spans(length: int, side: int, overlap: int) -> list[Span]:
+    """Tiles of at most this side that cover a length."""
     count = max(math.ceil((length - overlap) / (side - overlap)), 1)
     side = math.ceil((length + (count - 1) * overlap) / count)  # no larger than it must be
     starts = np.linspace(0, length - side, count).round().astype(int).tolist()
@@ -50,13 +51,13 @@ def _pieces(found: Predictions, column: Span, row: Span, size: tuple[int, int], 
     return Pieces(found, np.tile([*start, *end], (len(found), 1)), (at_start | at_end).any(axis=1))
 
 
-def _with_next_starts(spans: list[Span]) -> Iterator[tuple[Span, float]]:
-    return zip(spans, [*(span.start for span in spans[1:]), math.inf], strict=True)
+def _with_next_starts(tiles: list[Span]) -> Iterator[tuple[Span, float]]:
+    return zip(tiles, [*(span.start for span in tiles[1:]), math.inf], strict=True)
 
 
 def tiled(look: Look, size: tuple[int, int], side: int, overlap: int) -> Iterator[Predictions]:
     """The objects of an image of this height and width, a few tiles' at a time."""
-    rows, columns = (_spans(length, side, overlap) for length in size)
+    rows, columns = (spans(length, side, overlap) for length in size)
     seen = look((x.start, y.start, x.end, y.end) for y, x in product(rows, columns))
     margin = max(BORDER * overlap, 1)
     for_next_row: list[Pieces] = []

@@ -84,13 +84,15 @@ def _regions(dataset: CocoDataset, fraction: float, folder: Path, wants_channels
     """The two parts of an image, each with a file of its own, so that training sees no pixel of the other."""
     import tifffile
 
+    from eigencontour_d2.io.tiff import GDAL_NO_DATA
+
     classes = set(dataset.class_index[dataset.usable])
     for windows in _cuts(dataset, fraction):
         train, val = parts = [dataset.cropped(0, window) for window in windows]
         if set(train.class_index[train.usable]) != classes or not val.usable.any():
             continue
         raster = load_raster(dataset.images[0], wants_channels)
-        no_data = [] if raster.no_data is None else [(42113, "s", 0, str(raster.no_data), True)]
+        no_data = [] if raster.no_data is None else [(GDAL_NO_DATA, "s", 0, str(raster.no_data), True)]
         for name, part, window in zip(("train", "val"), parts, windows, strict=True):
             pixels, path = raster.flattened(raster.read(window)), folder.absolute() / f"{name}-region.tif"
             part.images[0].file_name = str(path)

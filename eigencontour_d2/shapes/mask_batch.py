@@ -40,6 +40,9 @@ class MaskBatch:
     def __len__(self) -> int:
         return len(self.table)
 
+    def __getitem__(self, chosen: np.ndarray) -> MaskBatch:
+        return MaskBatch(self.text, self.table[chosen])
+
     @property
     def boxes(self) -> np.ndarray:
         return self.table[:, 4:8]

@@ -58,7 +58,7 @@ def test_the_shipped_config_opens_evaluates_and_resumes(quick_config, tmp_path, 
     with pytest.raises(InputError, match=r"config\.yaml"):
         by_hand([{"image": torch.zeros(3, 64, 64)}])
     tuned = ContourTrainer(quick_config("fast", *SHORT, *with_weights, "OUTPUT_DIR", str(tmp_path / "tuned")))
-    assert all(torch.equal(value, weights[key]) for key, value in tuned.model.state_dict().items())
+    assert all(torch.equal(value.cpu(), weights[key]) for key, value in tuned.model.state_dict().items())
     resumed = ContourTrainer(quick_config("fast", *SHORT, "SOLVER.MAX_ITER", 5), resume=True)
     assert resumed.start_iter == 3 and "AP" in resumed.train()["segm"]
 

@@ -66,7 +66,7 @@ def test_one_deep_slide_with_channels(tmp_path, write):
     # detectron2's own predictor knows no fixed scale, but the model does.
     stock = DefaultPredictor(get_config("demo", {"MODEL.WEIGHTS": str(tmp_path / "run/model_final.pth")}))
     image = np.dstack([picture_of(small)] * 3)
-    assert stock(image)["instances"].scores[:30].numpy() == pytest.approx(
+    assert stock(image)["instances"].scores[:30].tolist() == pytest.approx(
         predictor(image).scores[:30], abs=0.05
     )
 
@@ -78,6 +78,19 @@ def test_detectron2s_own_mapper_sees_deep_images(tmp_path, write):
     register_coco(str(tmp_path), write(content))
     mapper = DatasetMapper(False, augmentations=[], image_format="RGB")
     assert np.array_equal(mapper(DatasetCatalog.get(str(tmp_path))[0])["image"][0] > 128, labels > 0)
+
+
+def test_detectron2s_own_mapper_sees_the_models_channels_and_levels(tmp_path, write):
+    content = coco_of(tmp_path, {"a.png": (labels := disc_labels(0))})
+    content["images"][0]["file_name"] = "a.tif"
+    stack = np.stack([deepened(labels.T), deepened(labels), deepened(labels[::-1]), deepened(labels.T)])
+    tifffile.imwrite(tmp_path / "a.tif", stack, imagej=True, metadata={"axes": "CYX"})
+    register_coco(str(tmp_path), write(content))
+    keys = {"DATASETS.TEST": (str(tmp_path),), "INPUT.CHANNELS": (2,), "INPUT.LEVELS": (10, 100)}
+    get_config("default", keys)
+    mapper = DatasetMapper(False, augmentations=[], image_format="RGB")
+    pixels = mapper(DatasetCatalog.get(str(tmp_path))[0])["image"][0].numpy()
+    assert np.array_equal(pixels > 55, labels > 0) and pixels.max() < 120
 
 
 class Stop(HookBase):

@@ -46,7 +46,7 @@ def test_weights_can_be_matched_by_the_ends_of_their_names(quick_config, tmp_pat
         ContourTrainer(quick_config("demo", "MODEL.WEIGHTS", str(tmp_path / "bare.pth")))
     path = f"{tmp_path}/bare.pth?matching_heuristics=True"
     loaded = ContourTrainer(quick_config("demo", "MODEL.WEIGHTS", path)).model.backbone.bottom_up.state_dict()
-    torch.testing.assert_close(loaded, weights)
+    torch.testing.assert_close(loaded, weights, check_device=False)
     assert read_checkpoint(path).path == str(tmp_path / "bare.pth")
 
 

@@ -34,11 +34,9 @@ def test_settings_follow_the_data_unless_the_user_sets_them(planned, clean):
     clean["categories"][0]["name"] = "left_hand"
     clean["annotations"] = [{**entry, "id": None} for entry in clean["annotations"] * 100]
     cfg = planned(get_config(), None, 3000, 2000)
-    assert (cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.RANDOM_FLIP, cfg.TEST.DETECTIONS_PER_IMAGE) == (
-        2048,
-        "none",
-        500,
-    )
+    assert (cfg.INPUT.RANDOM_FLIP, cfg.TEST.DETECTIONS_PER_IMAGE) == ("none", 500)
+    assert (cfg.INPUT.MIN_SIZE_TEST, cfg.INPUT.SCALE) == (0, 1.5)  # objects this small make it a slide
+    assert planned(get_config("default", {"INPUT.SCALE": 0.0}), None, 3000, 2000).INPUT.MIN_SIZE_TEST == 2048
     fixed = planned(get_config("default", ["INPUT.MIN_SIZE_TEST", 512, "INPUT.WINDOW", 96]), None, 3000, 2000)
     assert (fixed.INPUT.MIN_SIZE_TEST, fixed.INPUT.WINDOW, fixed.INPUT.MAX_SIZE_TEST) == (512, 96, 768)
 

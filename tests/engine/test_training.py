@@ -100,11 +100,11 @@ def test_resume_restores_optimizer_schedule_and_basis(quick_config, monkeypatch,
     monkeypatch.delattr("eigencontour_d2.modeling.coder.fit_detector_code")  # it must not be fitted again
     resumed = ContourTrainer(quick_config(name), resume=True)
     assert resumed.start_iter == 4 and resumed.schedule.progress == 4 / 6
-    assert all(torch.equal(value, saved["model"][key]) for key, value in resumed.model.state_dict().items())
+    torch.testing.assert_close(resumed.model.state_dict(), saved["model"], rtol=0, atol=0, check_device=False)
     states, old_states = resumed.optimizer.state_dict()["state"], saved["trainer"]["optimizer"]["state"]
     for kind in ("momentum", "exp_avg"):
         index = next(index for index, state in states.items() if kind in state)
-        assert states[index][kind].any() and torch.equal(states[index][kind], old_states[index][kind])
+        assert states[index][kind].any() and torch.equal(states[index][kind].cpu(), old_states[index][kind])
     assert "AP_F" in resumed.train()["segm"]
     assert resumed.storage.history("lr").values()[0] == pytest.approx(
         trainer.storage.history("lr").values()[4]
@@ -191,7 +191,7 @@ def test_fine_tuning_on_new_classes(trained_run, quick_config, scenes, write):
         quick_config("quick_schedules/detector", "MODEL.WEIGHTS", str(trained_run), *data)
     )
     old = read_checkpoint(trained_run).content["model"]
-    assert torch.equal(trainer.model.head.regress.weight, old["head.regress.weight"])
+    assert torch.equal(trainer.model.head.regress.weight.cpu(), old["head.regress.weight"])
     assert trainer.model.decoder.coder.classes.names == ["new ellipse", "new triangle"]
     assert "AP-new ellipse" in trainer.train()["segm"]
 

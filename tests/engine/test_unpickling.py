@@ -19,7 +19,7 @@ def old_torch(monkeypatch):
 
 
 def test_a_checkpoint_reads_as_torch_reads_it(trained_run, scenes, request):
-    expected = torch.load(trained_run / "model_final.pth")
+    expected = torch.load(trained_run / "model_final.pth", map_location="cpu")
     scores = load_predictor(trained_run)(scenes / "images/val_0001.jpg").scores
     request.getfixturevalue("old_torch")
     content = read_checkpoint(trained_run).content

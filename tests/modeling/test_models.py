@@ -71,10 +71,10 @@ def step_and_predict(cfg, mapper_class=ContourMapper):
     assert found.image_size == (128, 192) and len(found) > 0
     if found.has("pred_maps"):
         masks = rles_to_bitmaps(to_predictions(found).rles(), 128, 192)
-        assert np.array_equal(found.pred_masks.numpy(), masks)
+        assert np.array_equal(found.pred_masks.cpu().numpy(), masks)
     elif found.has("pred_contours"):
-        masks = rles_to_bitmaps(polygons_to_rles(contours(found).numpy(), 128, 192), 128, 192)
-        assert np.array_equal(found.pred_masks.numpy(), masks) and masks.any()
+        masks = rles_to_bitmaps(polygons_to_rles(contours(found).cpu().numpy(), 128, 192), 128, 192)
+        assert np.array_equal(found.pred_masks.cpu().numpy(), masks) and masks.any()
     return output
 
 

@@ -30,7 +30,7 @@ def _yolo_job(run: Path, ours: Predictor, paths: list[Path]) -> Job:
     """At our input size and our count of detections."""
     sizes = {}
     for path in paths:
-        size = network_size(np.array(read_image(path).shape[:2]), ours.manifest.sizes)
+        size = network_size(np.array(read_image(path).shape[:2]), ours.manifest.scaling)
         sizes[path] = [32 * math.ceil(side / 32) for side in size]
     return yolo.onnx_job(run, sizes, {path: len(_rles(ours, path)) for path in paths})
 

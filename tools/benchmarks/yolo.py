@@ -76,7 +76,8 @@ def train(data: Path, run: Path, minutes: float, seed: int) -> None:
         with_image_paths(data / name) for name in ("train.json", "val.json")
     )
     run, cores = run.absolute(), torch.get_num_threads()
-    size = plan(get_config("default"), Statistics.of(dataset), None).INPUT.MIN_SIZE_TEST
+    by_frame = get_config("default", {"INPUT.SCALE": 0.0})  # Ultralytics knows no fixed scale
+    size = plan(by_frame, Statistics.of(dataset), None).INPUT.MIN_SIZE_TEST
     with _ultralytics(run) as yolo:
         model = yolo(f"{NAME}.yaml")
         model.add_callback("on_train_start", lambda _: torch.set_num_threads(cores))

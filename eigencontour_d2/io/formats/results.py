@@ -29,6 +29,12 @@ class Detections:
     boxes: np.ndarray  # corners; the mask's own where the results state none
     masks: MaskBatch | None  # None for a box-only detector
 
+    def __getitem__(self, chosen: np.ndarray) -> "Detections":
+        columns = (self.image_index, self.class_index, self.scores, self.boxes)
+        image_index, class_index, scores, boxes = (column[chosen] for column in columns)
+        masks = None if self.masks is None else self.masks[chosen]
+        return Detections(image_index, class_index, scores, boxes, masks)
+
 
 def read_results(path: PathLike, dataset: CocoDataset) -> Detections:
     with collector_paused():
