@@ -2,6 +2,8 @@ CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(
 PREFIX := $(CURDIR)/.conda
 BIN := .conda/bin
 READY := .conda/ready
+# For the tracking recipe. With their dependencies, pip would put a second OpenCV over conda's.
+TRACKING := supervision==0.34.4 trackers==2.6.1 pydeprecate==0.16.0
 
 .PHONY: env demo test lint
 env: $(READY)
@@ -23,4 +25,5 @@ $(READY): environment.yml setup.py
 	rm -rf .conda
 	"$(CONDA)" env create --yes --quiet --prefix "$(PREFIX)" --file environment.yml
 	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
+	$(BIN)/python -m pip install --quiet --no-deps $(TRACKING)
 	touch $@

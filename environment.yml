@@ -21,12 +21,18 @@ dependencies:
   - filelock=4
   - pycocotools=2.0.11
   - shapely=2.2
+  - rasterio=1.5
+  - sqlite>=3.45  # for rasterio; the solver would take an old build that overwrites libsqlite
+  - roifile=2026.2
   - matplotlib-base=3.11
   - threadpoolctl=3
   - tqdm=4.70
   - onnx=1.21
   - onnxruntime=1.24
   - setuptools=81  # detectron2 0.6 imports pkg_resources, which 82 removed
+  - defusedxml  # these three are for the tracking recipe
+  - requests
+  - rich
   - pip=26
   - python-build=1.6
   - pytest=9.1

@@ -31,6 +31,7 @@ setup(
         "opencv-python",
         "pillow>=10.1",
         "pycocotools>=2.0.11",
+        "pyyaml",
         "scikit-learn",
         "scipy",
         "shapely>=2.1",
@@ -38,6 +39,11 @@ setup(
         "tifffile>=2024.8",
         "tqdm",
     ],
-    extras_require={"onnx": ["onnx", "onnxruntime"], "train": ["timm>=1.0"]},
+    extras_require={
+        "gis": ["rasterio"],
+        "imagej": ["roifile"],
+        "onnx": ["onnx", "onnxruntime"],
+        "train": ["timm>=1.0"],
+    },
     entry_points={"console_scripts": ["eigencontour = eigencontour_d2.cli:main"]},
 )

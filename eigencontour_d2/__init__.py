@@ -8,7 +8,9 @@ from typing import Any
 
 __version__ = "0.1.0"
 _HOMES = {
-    **dict.fromkeys(["read_dataset", "train", "load_predictor", "predict", "evaluate", "export"], "api"),
+    **dict.fromkeys(
+        ["read_dataset", "convert", "train", "load_predictor", "predict", "evaluate", "export"], "api"
+    ),
     "Predictor": "inference.predictor",
     "Predictions": "inference.predictions",
     "InputError": "errors",

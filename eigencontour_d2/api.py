@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike, locked, read_json, refuse_overwriting
 from eigencontour_d2.io.dataset import CocoDataset
-from eigencontour_d2.io.formats.coco import read_coco
+from eigencontour_d2.io.formats.listing import Reading
+from eigencontour_d2.io.formats.table import SCORED_SPLITS, check_formats, load_dataset, with_split
 from eigencontour_d2.manifest import USUAL_MIN_SCORE
 
 if TYPE_CHECKING:
@@ -22,25 +23,82 @@ logger = logging.getLogger(__name__)
 
 
 def read_dataset(
-    path: PathLike, images: PathLike | None = None, crowds_as_objects: bool = False
+    path: PathLike,
+    images: PathLike | None = None,
+    crowds_as_objects: bool = False,
+    *,
+    format: str | None = None,
+    class_property: str | None = None,
 ) -> CocoDataset:
     """A checked data set. What can be repaired is, and anything else raises `InputError`.
 
     Args:
-        path: a COCO file.
+        path: a COCO file, a YOLO `data.yaml` or folder, a LabelMe folder, a folder of label images, or a
+            GeoJSON file or folder. `#train`, `#val` or `#test` after it names one split.
         images: the folder of its images. If it is given, each image is found and read, and gets its `path`.
         crowds_as_objects: disregard `iscrowd`, which CVAT sets on every mask that was painted with a brush.
+        format: settles what a folder holds: "coco", "yolo", "labelme", "labels", "semantic" or "geojson".
+        class_property: the property of GeoJSON features that names their class.
 
     >>> dataset = read_dataset("val.json", images="images")
     >>> dataset.class_names[0], dataset.images[0].path.name, len(dataset.outlines) == len(dataset)
     ('ellipse', 'val_0001.jpg', True)
     """
-    dataset = read_coco(path, crowds_as_objects=crowds_as_objects)
+    dataset = load_dataset(path, Reading(images, crowds_as_objects, format, class_property))
     if images is None:
         return dataset
     from eigencontour_d2.io.image_files import located
 
-    return located(dataset, images)
+    return located(dataset)
+
+
+def convert(
+    data: PathLike,
+    output: PathLike,
+    to: str,
+    *,
+    images: PathLike | None = None,
+    channels: Sequence[int] | None = None,
+    crowds_as_objects: bool = False,
+    format: str | None = None,
+    class_property: str | None = None,
+) -> dict[str, Any]:
+    """Write labels in another format. A folder gets copies of the images too.
+
+    Args:
+        data: labels in any format that `read_dataset` takes.
+        output: a file for "coco", and otherwise a new or empty folder.
+        to: "coco", "yolo", "labelme", "labels", "geojson" or "imagej".
+        images: the folder of the images. By default they are looked for beside the labels.
+        channels: up to three of an instrument's channels, for the 8-bit images that YOLO and LabelMe need.
+        crowds_as_objects, format, class_property: as in `read_dataset`.
+
+    Returns:
+        The counts of `images` and `objects`, and under `losses` those of what the format could not hold.
+
+    >>> convert("val.json", "val-yolo", "yolo")["images"]
+    6
+    >>> read_dataset("val-yolo/data.yaml").class_names == read_dataset("val.json").class_names
+    True
+    """
+    from eigencontour_d2.io import converting
+    from eigencontour_d2.io.image_files import locate_images
+    from eigencontour_d2.io.intensity import PixelRule, checked_channels
+
+    check_formats([to])
+    refuse_overwriting(output, data)
+    if to == "coco" and Path(output).suffix.lower() != ".json":
+        raise InputError(f"{output}: a COCO file's name must end in .json")
+    dataset = load_dataset(data, Reading(images, crowds_as_objects, format, class_property))
+    locate_images(dataset, must_exist=images is not None)
+    dataset.raise_problems()
+    if to == "coco":
+        losses = converting.write_coco(dataset, Path(output))
+    else:
+        losses = converting.write_folder(
+            dataset, Path(output), to, PixelRule(checked_channels(channels or ()))
+        )
+    return {"images": len(dataset.images), "objects": int(dataset.usable.sum()), "losses": losses}
 
 
 def train(
@@ -57,14 +115,16 @@ def train(
     resume: bool = False,
     channels: Sequence[int] | None = None,
     crowds_as_objects: bool = False,
+    format: str | None = None,
+    class_property: str | None = None,
     overrides: Mapping[str, Any] | Sequence[Any] = (),
 ) -> Predictor:
     """Train a model, score it and draw its predictions, all into a run folder.
 
     Args:
-        data: a COCO file. A resumed run needs none.
-        val: a COCO file to score on. Without it, some images of `data` are held out.
-        images: the folder of images. By default they are looked for below each file's folder.
+        data: labels in any format that `read_dataset` takes. A resumed run needs none.
+        val: labels to score on. Without them it is the `val` split of `data`, or some images are held out.
+        images: the folder of images. By default they are looked for beside the labels.
         output: the run folder. It must not hold a checkpoint, unless the run is resumed.
         config: a shipped name, such as "default", "fast" or "eigen_rcnn", a .yaml file, or a config.
         minutes: the time to fit the whole schedule into. Without it, the config's steps are taken.
@@ -73,7 +133,7 @@ def train(
         seed: for the first weights and the order of the images.
         resume: go on from the last checkpoint in `output`, with that run's own data and settings.
         channels: up to three of an instrument's channels, counted from 1. The model remembers them.
-        crowds_as_objects: as in `read_dataset`.
+        crowds_as_objects, format, class_property: as in `read_dataset`.
         overrides: config values by key, or as a list of keys and values in turn.
 
     Returns:
@@ -92,6 +152,8 @@ def train(
     reading = {
         "INPUT.CHANNELS": channels and tuple(channels),
         "DATASETS.CROWDS_AS_OBJECTS": crowds_as_objects or None,
+        "DATASETS.FORMAT": format,
+        "DATASETS.CLASS_PROPERTY": class_property,
     }
     arguments.set_arguments(cfg, reading)
     with locked(output):
@@ -165,21 +227,23 @@ def predict(
     *,
     images: PathLike | None = None,
     extras: Collection[str] = (),
+    to: Sequence[str] = (),
     **options: Any,
 ) -> dict[str, Any]:
     """Write a model's results for many images into a folder, as `eigencontour predict` does.
 
     Args:
         model: a predictor, or what `load_predictor` takes.
-        inputs: images, folders and videos, or one COCO file.
+        inputs: images, folders and videos, or one file of labels, for its images.
         output: the folder that gets `results.json` and `images.json`.
-        images: the folder of a COCO file's images.
+        images: the folder of that file's images.
         extras: any of "overlays", "polygons" and "csv".
+        to: formats, as in `convert`. Each gets a folder, with the objects as labels to correct.
         options: those of `load_predictor`, for a model that is given by its path.
 
     Returns:
         The counts of `images` and `objects`, the `threshold`, and under `failures` a message for each input
-        that could not be read. The others are done.
+        that could not be read. The others are done. `losses` counts what each of the formats could not hold.
 
     >>> predict("run", "val.json", "found", extras=["csv"])["images"]
     6
@@ -187,7 +251,6 @@ def predict(
     True
     """
     from eigencontour_d2.inference.predicting import predict_source
-    from eigencontour_d2.inference.writers import is_own_output
     from eigencontour_d2.io.sources import open_source
 
     folder = Path(output)
@@ -196,13 +259,14 @@ def predict(
         raise InputError(f"{folder} is a run folder, with results of its own; choose another output folder")
     if unknown := set(extras) - {"overlays", "polygons", "csv"}:
         raise InputError(f"there is no output {unknown.pop()!r}; choose from overlays, polygons and csv")
+    check_formats(formats := [to] if isinstance(to, str) else list(dict.fromkeys(to)))
     for name in ("images.json", "results.json"):
         refuse_overwriting(folder / name, *paths)
     if callable(model) and options:
         raise InputError(f"give {', '.join(options)} to `load_predictor`, or give `predict` the model's path")
-    source = open_source(paths, images, is_own_output)
+    source = open_source(paths, images)
     predictor = model if callable(model) else load_predictor(model, **options)
-    return predict_source(predictor, source, folder, extras)
+    return predict_source(predictor, source, folder, extras, formats)
 
 
 def evaluate(
@@ -210,28 +274,35 @@ def evaluate(
     results: PathLike | Predictor,
     max_dets: int | None = None,
     crowds_as_objects: bool = False,
+    *,
+    images: PathLike | None = None,
+    format: str | None = None,
+    class_property: str | None = None,
 ) -> dict[str, Any]:
     """Mask AP, AP_F, Boundary AP and box AP, in percent, and under `per_class` the same for each class.
 
     Args:
-        ground_truth: a COCO file, or a data set from `read_dataset`.
+        ground_truth: labels in any format, or a data set from `read_dataset`. Of labels with splits, those
+            are scored that a results file names images of, and otherwise the validation images.
         results: a COCO results file, or a predictor to run on the data set's images.
         max_dets: the detections that count, for each image and class. By default COCO's 100, or enough
             for the busiest image.
-        crowds_as_objects: as in `read_dataset`, for a file.
+        crowds_as_objects, images, format, class_property: as in `read_dataset`, for a path.
 
     >>> scores = evaluate("val.json", load_predictor("run"))
     >>> round(scores["AP"]) == round(evaluate("val.json", "run/results.json")["AP"])
     True
     """
-    from eigencontour_d2.io.formats.results import detections_from, read_results
+    from eigencontour_d2.io.formats.results import detections_from, read_results, scored_dataset
     from eigencontour_d2.metrics.average_precision import score_detections
 
-    dataset = (
-        ground_truth
-        if isinstance(ground_truth, CocoDataset)
-        else read_dataset(ground_truth, None, crowds_as_objects)
-    )
+    reading = Reading(images, crowds_as_objects, format, class_property)
+    if isinstance(ground_truth, CocoDataset):
+        dataset = ground_truth
+    elif callable(results):
+        dataset = load_dataset(with_split(ground_truth, *SCORED_SPLITS), reading)
+    else:
+        dataset = scored_dataset(ground_truth, reading, results)
     if not dataset.usable.any():
         raise InputError(f"{dataset.source} has no objects to score against")
     if not callable(results):

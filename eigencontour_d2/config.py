@@ -98,8 +98,10 @@ def add_eigencontour_config(cfg: Any) -> None:
     cfg.INPUT.OBJECT_LENGTH = 0
 
     # The keys below act in this plugin's trainer; detectron2's own script passes over them.
-    cfg.DATASETS.IMAGE_ROOT = ""  # for data sets named by a .json path; by default beside the file
+    cfg.DATASETS.IMAGE_ROOT = ""  # for data sets named by a path; by default beside the labels
     cfg.DATASETS.CROWDS_AS_OBJECTS = False  # for those too: disregard `iscrowd`
+    cfg.DATASETS.FORMAT = ""  # of a folder that holds labels of several kinds
+    cfg.DATASETS.CLASS_PROPERTY = ""  # of GeoJSON features
     cfg.INPUT.FROM_DATA = False  # derive the sizes, flips and detection limit that nobody has set
     cfg.INPUT.SIZE_FACTOR = 1.0  # on the derived input size
     cfg.INPUT.TEST_SIZE_FACTOR = 1.0  # on that again, for prediction alone

@@ -6,7 +6,7 @@ from collections.abc import Callable
 HOW_TO_INSTALL = {
     "detectron2": "it is not on PyPI, so run `conda install -c conda-forge detectron2`, or `make env`",
     "torch": "it comes with detectron2, so run `conda install -c conda-forge detectron2`, or `make env`",
-    **{name: f"run `pip install {name}`" for name in ("onnx", "onnxruntime", "timm")},
+    **{name: f"run `pip install {name}`" for name in ("onnx", "onnxruntime", "timm", "rasterio", "roifile")},
 }
 
 

@@ -112,17 +112,29 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def read_json(path: PathLike, **options: Any) -> Any:
+@contextmanager
+def _reading(path: PathLike) -> Iterator[None]:
     try:
-        return json.loads(Path(path).read_bytes(), **options)
+        yield
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-    except InputError:
-        raise
     except UnicodeDecodeError as error:
         raise InputError(
             f"{path} has another text encoding (at byte {error.start:,}); save it as UTF-8"
         ) from None
+
+
+def read_text(path: Path) -> str:
+    with _reading(path):
+        return path.read_text(encoding="utf-8-sig")
+
+
+def read_json(path: PathLike, **options: Any) -> Any:
+    try:
+        with _reading(path):
+            return json.loads(Path(path).read_bytes(), **options)
+    except InputError:
+        raise
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid JSON: {error}") from None
 

@@ -124,12 +124,14 @@ def test_the_plain_install_has_no_torch_and_runs_every_command_that_needs_none(
     owners = metadata.packages_distributions().items()
     absent = {module for module, names in owners if present.isdisjoint(map(canonicalize_name, names))}
     absent -= {"cv2", "eigencontour_d2", "mkl", "_distutils_hack"}
-    assert {"torch", "detectron2", "timm", "yaml"} <= absent
+    assert {"torch", "detectron2", "timm", "rasterio"} <= absent
     shutil.copytree(scenes, tmp_path, dirs_exist_ok=True)
     write_class_folders(tmp_path / "photos")
     cli("export", trained_run, "-o", tmp_path / "a.onnx")
     for words in (
         "check val.json --images images -o worst.png",
+        "convert val.json -o yolo --to yolo",
+        "convert yolo -o geojson --to geojson",
         "fit train.json -o basis.npz",
         "encode val.json --basis basis.npz -o codes.npz",
         "decode codes.npz -o shapes.json",

@@ -22,6 +22,9 @@ PARTS = {
     "defaults": "defaults",
     "slides": "defaults",
     "huge": "defaults",
+    "formats": "labels",
+    "prelabels": "labels",
+    "reading": "labels",
 }
 CONFIGS = ["default", "fast", "mask_rcnn", "eigen_rcnn", "yolo11n-seg"]
 

@@ -3,7 +3,7 @@
 import logging
 from argparse import Namespace
 
-from eigencontour_d2.cli.options import Commands, add_command, positive_int
+from eigencontour_d2.cli.options import Commands, add_command, add_dataset_options, dataset_at, positive_int
 from eigencontour_d2.files import json_list_writer, refuse_overwriting
 
 logger = logging.getLogger(__name__)
@@ -11,13 +11,15 @@ logger = logging.getLogger(__name__)
 
 def add_commands(commands: Commands) -> None:
     add = add_command(commands, fit, output="basis.npz")
-    add("annotations", metavar="ANN.json")
+    add("annotations", metavar="DATASET")
+    add_dataset_options(add)
     add("--dim", type=positive_int, default=20, help="coefficients a shape (default: 20)")
     add("--code", choices=["default", "paper", "compact"], default="default")
     add("--per-category", action="store_true", help="add a basis for each common class")
 
     add = add_command(commands, encode, output="codes.npz")
-    add("annotations", metavar="ANN.json")
+    add("annotations", metavar="DATASET")
+    add_dataset_options(add)
     add("--basis", required=True, metavar="basis.npz", help="from `eigencontour fit`")
 
     add = add_command(commands, decode, output="shapes.json")
@@ -25,25 +27,23 @@ def add_commands(commands: Commands) -> None:
 
 
 def fit(args: Namespace) -> None:
-    """Learn a basis of eigencontours from a COCO file's shapes."""
-    from eigencontour_d2.api import read_dataset
+    """Learn a basis of eigencontours from a data set's shapes."""
     from eigencontour_d2.shapes.fitting import fit_code
 
     refuse_overwriting(args.output, args.annotations)
-    outlines, names = read_dataset(args.annotations).usable_shapes()
+    outlines, names = dataset_at(args.annotations, args).usable_shapes()
     code = fit_code(outlines, args.dim, args.code, classes=names if args.per_category else None)
     code.save(args.output)
     logger.info("fitted %d eigencontours on %d shapes: %s", code.dim, len(outlines), args.output)
 
 
 def encode(args: Namespace) -> None:
-    """Turn a COCO file's shapes into coefficients."""
-    from eigencontour_d2.api import read_dataset
+    """Turn a data set's shapes into coefficients."""
     from eigencontour_d2.io.formats.codes import save_codes
     from eigencontour_d2.shapes.code import ShapeCode
 
     refuse_overwriting(args.output, args.annotations, args.basis)
-    code, dataset = ShapeCode.load(args.basis), read_dataset(args.annotations)
+    code, dataset = ShapeCode.load(args.basis), dataset_at(args.annotations, args)
     count = save_codes(args.output, dataset, code)
     logger.info("encoded %d shapes: %s", count, args.output)
     if count < len(dataset):

@@ -10,34 +10,34 @@ from eigencontour_d2.cli.options import (
     Commands,
     Numbers,
     add_command,
-    add_crowds_option,
+    add_dataset_options,
     fraction,
     positive_float,
     positive_int,
 )
+from eigencontour_d2.io.formats.names import WRITTEN_FORMATS
 
 logger = logging.getLogger(__name__)
 
 
 def add_commands(commands: Commands) -> None:
     add = add_command(commands, train, output="RUN")
-    add("data", nargs="?", metavar="TRAIN.json", help="--resume needs none")
-    add("--val", metavar="VAL.json")
+    add("data", nargs="?", metavar="DATASET", help="labels in any format; --resume needs none")
+    add("--val", metavar="DATASET")
     add("--val-fraction", type=fraction, metavar="F", help="the share of images to hold out (default: 0.1)")
-    add("--images", metavar="DIR", help="default: below the folder of each COCO file")
     add("--config", metavar="NAME", help="default, fast, paper, eigen_rcnn, mask_rcnn, or a .yaml file")
     add("--minutes", type=positive_float, help="fit the whole schedule into this time")
     add("--weights", metavar="FILE", help="start from this checkpoint or run folder")
     add("--seed", type=int)
     add("--resume", action="store_true", help="go on from the last checkpoint, with the run's own settings")
     _add_channels(add)
-    add_crowds_option(add)
+    add_dataset_options(add)
     add("overrides", nargs="*", default=[], metavar="KEY VALUE", help="config keys to change")
 
     add = add_command(commands, predict, output="DIR", has_json=True)
     add("model", metavar="MODEL", help="a run folder, a checkpoint or an .onnx file")
     add("inputs", nargs="+", metavar="INPUT")
-    add("--images", metavar="DIR", help="a COCO file's images (default: below its folder)")
+    add("--images", metavar="DIR", help="the images of a file of labels (default: beside it)")
     add("--min-score", type=fraction, default=0.05, help="default: 0.05")
     add("--threshold", type=fraction, metavar="T", help="the score of an object (default: the model's)")
     _add_channels(add)
@@ -48,12 +48,28 @@ def add_commands(commands: Commands) -> None:
     add("--overlays", const="overlays", help="draw the outlines on each image", **extra)
     add("--polygons", const="polygons", help="write a GeoJSON file for each image", **extra)
     add("--csv", const="csv", help="write each object's area, perimeter and coefficients", **extra)
+    text = "write the objects as labels to correct, in a folder for each format"
+    add(
+        "--to",
+        nargs="+",
+        action="extend",
+        default=[],
+        choices=WRITTEN_FORMATS,
+        metavar="FORMAT",
+        help=f"{text}: %(choices)s",
+    )
 
     add = add_command(commands, evaluate, has_json=True)
-    add("ground_truth", metavar="GT.json")
+    add("ground_truth", metavar="DATASET")
     add("results", metavar="RESULTS.json")
     add("--max-dets", type=positive_int, help="detections an image and class (default: 100, or enough)")
-    add_crowds_option(add)
+    add_dataset_options(add)
+
+    add = add_command(commands, convert, output="OUT", has_json=True)
+    add("data", metavar="DATASET", help="COCO, YOLO, LabelMe, label images or GeoJSON")
+    add("--to", required=True, choices=WRITTEN_FORMATS, help="OUT is a file for coco, and otherwise a folder")
+    add_dataset_options(add)
+    _add_channels(add)
 
     add = add_command(commands, export, output="model.onnx")
     add("model", metavar="RUN", help="a run folder or a checkpoint")
@@ -79,15 +95,17 @@ def _call_api(args: Namespace) -> Any:
 
 
 def train(args: Namespace) -> None:
-    """Train a detector on a COCO file, score it, and draw its predictions."""
+    """Train a detector on your labels, score it, and draw its predictions."""
     if args.data and args.data.isupper() and len(args.overrides) % 2:  # there is no file, and it is a KEY
         args.data, args.overrides = None, [args.data, *args.overrides]
     _call_api(args)
 
 
 def predict(args: Namespace) -> int:
-    """Find objects and their outlines in images, folders, videos or a COCO file's images."""
+    """Find objects and their outlines in images, folders, videos or a data set's images."""
     report = _call_api(args)
+    for name, losses in report["losses"].items():
+        _say_losses(name, losses)
     failures = report["failures"]
     unread = f"; {len(failures)} inputs could not be read in full" if failures else ""
     counts = "{objects:,} objects in {images:,} images, from a score of {threshold:g}".format(**report)
@@ -95,6 +113,20 @@ def predict(args: Namespace) -> int:
     if args.json:
         print(json.dumps(report))
     return 2 if failures else 0
+
+
+def _say_losses(format_name: str, losses: dict[str, int]) -> None:
+    for fact, count in losses.items():
+        logger.warning("as %s, %s %s", format_name, f"{count:,}", fact)
+
+
+def convert(args: Namespace) -> None:
+    """Write labels in another format, and count what that format cannot hold."""
+    report = _call_api(args)
+    _say_losses(args.to, report["losses"])
+    logger.info("%s: %s", "{objects:,} objects in {images:,} images".format(**report), args.output)
+    if args.json:
+        print(json.dumps(report))
 
 
 def evaluate(args: Namespace) -> None:

@@ -6,6 +6,9 @@ from collections.abc import Callable
 from itertools import takewhile
 from typing import Any
 
+from eigencontour_d2.io.formats.names import READ_FORMATS
+
+PICTURE_FORMATS = ("png", "pdf", "svg")
 Commands = Any  # what `add_subparsers` gives
 Add = Callable[..., Any]  # a parser's `add_argument`
 
@@ -42,8 +45,41 @@ class Numbers(argparse.Action):
             namespace.overrides = [*namespace.overrides, *words[count:]]
 
 
-def add_crowds_option(add: Add) -> None:
+class Formats(argparse.Action):
+    """One `--format` serves both a folder of labels and the pictures that a command draws."""
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, name: Any, option: Any = None) -> None:
+        setattr(namespace, "picture_format" if name in PICTURE_FORMATS else "format", name)
+
+
+def picture_format(args: argparse.Namespace) -> str:
+    return getattr(args, "picture_format", PICTURE_FORMATS[0])
+
+
+def add_dataset_options(add: Add, draws: bool = False) -> None:
+    """The arguments of `read_dataset`. For a command that `draws`, see `Formats`."""
+    add("--images", metavar="DIR", help="the folder of images (default: beside the labels)")
+    text = "what a folder of labels holds, where that is in doubt"
+    if draws:
+        add(
+            "--format",
+            choices=PICTURE_FORMATS + READ_FORMATS,
+            action=Formats,
+            help=f"of the pictures; {text}",
+        )
+    else:
+        add("--format", choices=READ_FORMATS, help=text)
+    add("--class-property", metavar="NAME", help="the property of GeoJSON features that names their class")
     add("--crowds-as-objects", action="store_true", help="disregard iscrowd, which CVAT sets on brush masks")
+
+
+def dataset_at(name: str, args: argparse.Namespace, *splits: str) -> Any:
+    """Under those options, and without reading its images. Of several splits, it is the first of these."""
+    from eigencontour_d2.io.formats.listing import Reading
+    from eigencontour_d2.io.formats.table import load_dataset, with_split
+
+    reading = Reading(args.images, args.crowds_as_objects, args.format, args.class_property)
+    return load_dataset(with_split(name, *splits), reading)
 
 
 def add_command(commands: Commands, run: Callable[..., Any], output: str = "", has_json: bool = False) -> Add:

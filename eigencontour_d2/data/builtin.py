@@ -1,11 +1,13 @@
 """Data sets that are known by name, below `DETECTRON2_DATASETS`. detectron2 itself registers COCO."""
 
 from functools import partial
+from itertools import chain, product
 
 from detectron2.data import DatasetCatalog
 
 from eigencontour_d2.data.catalog import datasets_root, register_coco, register_dataset
 from eigencontour_d2.io.formats.coco import read_coco
+from eigencontour_d2.io.formats.listing import SPLITS
 from eigencontour_d2.io.formats.sbd import read_sbd
 
 KINS_FILES = {
@@ -16,6 +18,7 @@ KINS_MASK_KEYS = {"2019": ("segmentation", "inmodal_seg"), "2020": ("a_segm", "i
 KITTI_FOLDERS = {"train": "training/image_2", "test": "testing/image_2"}
 # Not `**`: that would list every image of every data set, at each start.
 OWN_FILE_PATTERNS = ("*.json", "*/*.json", "*/annotations/*.json", "*/*/_annotations.coco.json")
+YOLO_PATTERNS = ("*.yaml", "*/*.yaml")
 
 
 def register_public_datasets() -> None:
@@ -32,10 +35,10 @@ def register_public_datasets() -> None:
 
 
 def register_builtin_datasets() -> None:
-    """The public data sets, and each COCO file below the root under its path."""
+    """The public data sets, and each COCO file and each split of a YOLO one below the root under its path."""
     register_public_datasets()
     root = datasets_root()
-    for pattern in OWN_FILE_PATTERNS:
-        for path in root.glob(pattern):
-            if (name := path.relative_to(root).as_posix()) not in DatasetCatalog:
-                register_coco(name, path)
+    for patterns, endings in ((OWN_FILE_PATTERNS, [""]), (YOLO_PATTERNS, [f"#{split}" for split in SPLITS])):
+        for path, ending in product(chain(*map(root.glob, patterns)), endings):
+            if (name := path.relative_to(root).as_posix() + ending) not in DatasetCatalog:
+                register_coco(name, root / name)

@@ -14,7 +14,16 @@ from detectron2.structures import BoxMode
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike, write_json
 from eigencontour_d2.io.dataset import ABSENT, Category, CocoDataset, ImageRecord, coco_tables
-from eigencontour_d2.io.formats.coco import coco_from_content, read_coco
+from eigencontour_d2.io.decoding import is_embedded
+from eigencontour_d2.io.formats.coco import coco_from_content
+from eigencontour_d2.io.formats.listing import Reading
+from eigencontour_d2.io.formats.table import (
+    PLAIN_READING,
+    is_label_file,
+    load_dataset,
+    path_and_split,
+    split_ending,
+)
 from eigencontour_d2.io.image_files import load_picture, located
 from eigencontour_d2.io.images import write_image
 from eigencontour_d2.io.intensity import PixelRule
@@ -22,6 +31,7 @@ from eigencontour_d2.manifest import flattened, pixel_rule
 from eigencontour_d2.parallel import thread_map
 
 _loaders: dict[str, Callable[[], CocoDataset]] = {}
+_paths: set[str] = set()  # names that were registered because they are paths
 _readers: dict[str, CfgNode] = {}  # the config that last named each data set
 
 
@@ -56,7 +66,9 @@ def note_reader(cfg: CfgNode) -> None:
 
 def _plain_copy(folder: Path, rule: PixelRule, numbered: tuple[int, ImageRecord]) -> Path | None:
     number, image = numbered
-    if not (image.path and image.fingerprint) or (image.fingerprint.is_plain and not rule.channels):
+    if not (image.path and image.fingerprint):
+        return None
+    if image.fingerprint.is_plain and not rule.channels and not is_embedded(image.path):
         return None
     path = folder / str(number) / f"{image.path.stem}.png"
     write_image(path, load_picture(image, rule).whole())
@@ -97,42 +109,61 @@ def register_dataset(name: str, read: Callable[[], CocoDataset], image_root: Pat
 
 
 def register_coco(
-    name: str, json_file: PathLike, image_root: PathLike | None = None, crowds_as_objects: bool = False
+    name: str,
+    json_file: PathLike,
+    image_root: PathLike | None = None,
+    crowds_as_objects: bool = False,
+    *,
+    format: str | None = None,
+    class_property: str | None = None,
 ) -> None:
-    """Like detectron2's `register_coco_instances`, through this plugin's reader.
+    """Like detectron2's `register_coco_instances`, through this plugin's readers.
 
     Args:
         name: for DATASETS.TRAIN and DATASETS.TEST.
-        json_file: a COCO file. It is read, and its images are checked, when the data set is first used.
+        json_file: labels in any format. They are read, and the images checked, when they are first used.
         image_root: the folder of its images. By default they are looked for below the file's folder.
-        crowds_as_objects: disregard `iscrowd`, as `read_coco` can.
+        crowds_as_objects, format, class_property: as in `read_dataset`.
 
     >>> from detectron2.data import DatasetCatalog
     >>> register_coco("scenes", "val.json", "images")
     >>> len(DatasetCatalog.get("scenes"))
     6
     """
-    json_file = Path(json_file).absolute()
-    register_dataset(name, lambda: read_coco(json_file, crowds_as_objects=crowds_as_objects), image_root)
+    reading = Reading(image_root and Path(image_root).absolute(), crowds_as_objects, format, class_property)
+    register_dataset(name, partial(load_dataset, Path(json_file).absolute(), reading))
 
 
-def register_paths(
-    names: Iterable[str], image_root: PathLike | None = None, crowds_as_objects: bool = False
-) -> None:
-    """Register the names that are paths of COCO files, and refuse names that nobody registered."""
+def _path_of(name: str) -> Path | None:
+    """What a name stands for, unless somebody has registered it for something else."""
+    if name in DatasetCatalog and not (name in _paths or (name in _loaders and is_label_file(name))):
+        return None
+    paths = (path for path in (datasets_root() / name, Path(name)) if path_and_split(path)[0].exists())
+    return next(paths, Path(name) if is_label_file(name) else None)
+
+
+def register_paths(names: Iterable[str], reading: Reading = PLAIN_READING) -> None:
+    """Register the names that are paths of labels, and refuse names that nobody registered."""
     for name in names:
-        is_ours = name in _loaders
-        if name in DatasetCatalog and not (is_ours and name.lower().endswith(".json")):
-            continue
-        if not name.lower().endswith(".json"):
-            raise InputError(f"no data set is registered as {name!r}; name a COCO file that ends in .json")
-        if is_ours:  # the file or the folder of images may have changed since
-            DatasetCatalog.remove(name)
-            MetadataCatalog.remove(name)
-        below_root = datasets_root() / name
-        register_coco(
-            name, below_root if below_root.exists() else name, image_root or None, crowds_as_objects
-        )
+        if path := _path_of(name):
+            if name in DatasetCatalog:  # the file or the folder of images may have changed since
+                DatasetCatalog.remove(name)
+                MetadataCatalog.remove(name)
+            register_dataset(name, partial(load_dataset, path.absolute(), reading))
+            _paths.add(name)
+        elif name not in DatasetCatalog:
+            raise InputError(f"no data set is registered as {name!r}, and there is no such file or folder")
+
+
+def with_splits(names: Iterable[str], *wanted: str) -> tuple[str, ...]:
+    """A path that has several splits stands for the first of these."""
+    return tuple(name + (split_ending(path, *wanted) if (path := _path_of(name)) else "") for name in names)
+
+
+def reading_of(datasets: CfgNode) -> Reading:
+    """From a config's DATASETS."""
+    keys = (datasets.CROWDS_AS_OBJECTS, datasets.FORMAT or None, datasets.CLASS_PROPERTY or None)
+    return Reading(datasets.IMAGE_ROOT or None, *keys)
 
 
 def dataset_dicts(dataset: CocoDataset) -> list[dict[str, Any]]:

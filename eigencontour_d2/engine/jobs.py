@@ -14,7 +14,7 @@ from detectron2.evaluation import verify_results
 from detectron2.utils import comm
 from detectron2.utils.env import seed_all_rng
 
-from eigencontour_d2.data.catalog import get_dataset, note_reader, register_paths
+from eigencontour_d2.data.catalog import get_dataset, note_reader, reading_of, register_paths, with_splits
 from eigencontour_d2.engine.checkpoints import last_checkpoint, read_checkpoint
 from eigencontour_d2.engine.hardware import torch_settings
 from eigencontour_d2.engine.models import trained_model
@@ -22,6 +22,7 @@ from eigencontour_d2.engine.runs import checkpoint_to_resume, refuse_used_folder
 from eigencontour_d2.engine.settings import Config
 from eigencontour_d2.engine.trainer import ContourTrainer, own_folder
 from eigencontour_d2.errors import InputError
+from eigencontour_d2.io.formats.table import SCORED_SPLITS
 
 OWN_LOGGER = "eigencontour_d2"
 
@@ -71,7 +72,8 @@ def evaluate(cfg: CfgNode, resume: bool = False) -> dict[str, Any]:
         raise InputError("there is nothing to evaluate on; set DATASETS.TEST")
     checkpoint, cfg = read_checkpoint(weights), Config.thawed(cfg)
     class_names = [name for _, name in checkpoint.categories]
-    register_paths(cfg.DATASETS.TEST, cfg.DATASETS.IMAGE_ROOT, cfg.DATASETS.CROWDS_AS_OBJECTS)
+    cfg.put({"DATASETS.TEST": with_splits(cfg.DATASETS.TEST, *SCORED_SPLITS)})
+    register_paths(cfg.DATASETS.TEST, reading_of(cfg.DATASETS))
     for dataset in map(get_dataset, cfg.DATASETS.TEST):
         dataset.category_ids_of(class_names or dataset.class_names)
     cfg.follow(checkpoint.manifest(cfg) if class_names else None)

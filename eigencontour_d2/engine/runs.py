@@ -12,7 +12,7 @@ from detectron2.config import CfgNode
 from detectron2.engine import DefaultTrainer
 from detectron2.utils import comm
 
-from eigencontour_d2.data.catalog import get_dataset, note_reader, register_paths
+from eigencontour_d2.data.catalog import get_dataset, note_reader, reading_of, register_paths, with_splits
 from eigencontour_d2.data.training_shapes import TrainingShapes
 from eigencontour_d2.engine.checkpoints import FINAL, Checkpoint, last_checkpoint, read_checkpoint
 from eigencontour_d2.engine.plan import Statistics, plan
@@ -21,6 +21,7 @@ from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike
 from eigencontour_d2.io.dataset import CocoDataset, ImageRecord
 from eigencontour_d2.io.formats.coco import read_coco
+from eigencontour_d2.io.formats.table import SCORED_SPLITS
 from eigencontour_d2.io.image_files import load_raster, pages_note
 from eigencontour_d2.io.intensity import PixelRule, checked_channels
 from eigencontour_d2.io.kinship import sharing_note
@@ -152,8 +153,10 @@ def _version_1_request(own: Settings, now: dict[str, Settings]) -> dict[str, Any
 
 def _checked_data(cfg: Config) -> list[str]:
     """Read and check all the data, and give each data set's digest."""
+    cfg.put({"DATASETS.TRAIN": with_splits(cfg.DATASETS.TRAIN, "train")})
+    cfg.put({"DATASETS.TEST": with_splits(cfg.DATASETS.TEST, *SCORED_SPLITS)})
     names = [*cfg.DATASETS.TRAIN, *cfg.DATASETS.TEST]
-    register_paths(names, cfg.DATASETS.IMAGE_ROOT, cfg.DATASETS.CROWDS_AS_OBJECTS)
+    register_paths(names, reading_of(cfg.DATASETS))
     class_names = [name for _, name in TrainingShapes(cfg.DATASETS.TRAIN).categories()]
     for name in cfg.DATASETS.TEST:
         get_dataset(name).category_ids_of(class_names)

@@ -51,7 +51,7 @@ def coco_results(predictor: Predictor, dataset: CocoDataset) -> list[dict[str, A
 
 
 def predict_source(
-    predictor: Predictor, source: Source, folder: Path, extras: Collection[str]
+    predictor: Predictor, source: Source, folder: Path, extras: Collection[str], formats: Sequence[str]
 ) -> dict[str, Any]:
     """Write the results into `folder`, and give the counts and a message for each input that failed."""
     categories, rule = predictor.manifest.categories, predictor.pixel_rule
@@ -79,7 +79,7 @@ def predict_source(
 
     frames = source.frames(bool(rule.channels))
     progress = tqdm(frames, "predicting", source.count, unit=" images", delay=1, mininterval=1)
-    with result_writer(folder, categories, extras) as writer:
+    with result_writer(folder, categories, extras, formats) as writer:
         try:
             for parts in predictor.in_parts(pictures(progress)):
                 try:
@@ -96,4 +96,5 @@ def predict_source(
         "objects": writer.objects,
         "threshold": predictor.threshold,
         "failures": failures,
+        "losses": writer.prelabels.losses,
     }

@@ -7,28 +7,22 @@ import numpy as np
 from eigencontour_d2.inference.predictions import Predictions
 from eigencontour_d2.io.dataset import ImageRecord
 from eigencontour_d2.io.fields import coco_box
-from eigencontour_d2.shapes.polygons import areas_and_perimeters, geometries
-from eigencontour_d2.viz.overlays import class_colour
+from eigencontour_d2.io.formats.geojson import geometry_members, qupath_properties
+from eigencontour_d2.io.formats.writing import DECIMALS
+from eigencontour_d2.shapes.polygons import areas_and_perimeters
 
 COLUMNS = ("image_id", "file_name", "class", "score", "x", "y", "width", "height", "area", "perimeter")
-DECIMALS = 2
 
 
 def features(objects: Predictions, first_number: int) -> list[dict[str, Any]]:
-    """Shapes in pixels, wound as RFC 7946 asks, with the properties that QuPath reads."""
-    import shapely
-
-    shapes = geometries(objects.shapes.with_vertices(objects.shapes.vertices.round(DECIMALS)))
-    entries = []
-    for index, shape in enumerate(shapely.orient_polygons(np.array(shapes, object))):
-        class_index, number = objects.classes[index], first_number + index
-        properties = {
-            "objectType": "detection",
-            "name": str(number),
-            "classification": {"name": objects.class_names[class_index], "color": class_colour(class_index)},
-            "measurements": {"object": number, "score": round(float(objects.scores[index]), 4)},
-        }
-        entries.append({"type": "Feature", "geometry": shape.__geo_interface__, "properties": properties})
+    """Shapes in pixels, with the properties that QuPath reads."""
+    rounded, entries = objects.shapes.with_vertices(objects.shapes.vertices.round(DECIMALS)), []
+    for index, shape in enumerate(geometry_members(rounded)):
+        class_index, score = objects.classes[index], float(objects.scores[index])
+        properties = qupath_properties(
+            "detection", first_number + index, class_index, objects.class_names[class_index], score
+        )
+        entries.append({"type": "Feature", "geometry": shape, "properties": properties})
     return entries
 
 

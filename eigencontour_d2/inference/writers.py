@@ -4,6 +4,7 @@ import os
 import shutil
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path, PureWindowsPath
 from typing import IO, Any
 
@@ -21,29 +22,17 @@ from eigencontour_d2.files import (
 )
 from eigencontour_d2.inference import tables
 from eigencontour_d2.inference.predictions import Predictions
+from eigencontour_d2.inference.prelabels import Prelabels, is_as_predicted, refuse_corrected
 from eigencontour_d2.io.dataset import Category, ImageRecord
+from eigencontour_d2.io.formats.names import WRITTEN_FORMATS
 from eigencontour_d2.io.images import Picture, write_image
+from eigencontour_d2.io.own_files import IMAGES, UNFINISHED, holds_predictions, starts_with
+from eigencontour_d2.io.video import Film, video_of
 from eigencontour_d2.viz.overlays import Overlay
 
-RESULTS, IMAGES, TABLE = "results.json", "images.json", "objects.csv"
+RESULTS, TABLE = "results.json", "objects.csv"
 SUFFIXES = {"overlays": ".jpg", "polygons": ".geojson"}  # these folders have a file for each image
-UNFINISHED = ".unfinished"
-OWN_OPENING = b'{"info": {}, "categories": '  # of images.json
-
-
-def _starts_with(path: Path, opening: bytes) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as stream:
-        return opening in stream.read(len(opening) + 3)  # after any byte-order mark
-
-
-def is_own_output(folder: Path) -> bool:
-    """Whether this is a folder of pictures that `predict` or `train` made."""
-    is_of_run = (folder.parent / "last_checkpoint").is_file() or (folder.parent / "scores.json").is_file()
-    if folder.name == "split":
-        return is_of_run
-    return folder.name in SUFFIXES and (is_of_run or _starts_with(folder.parent / IMAGES, OWN_OPENING))
+FILM_SUFFIX = ".mp4"  # a video's overlays are one file, with its first frame's number
 
 
 def _per_image_name(kind: str, number: int, file_name: str) -> Path:
@@ -53,14 +42,15 @@ def _per_image_name(kind: str, number: int, file_name: str) -> Path:
 
 def _earlier_files(folder: Path) -> list[Path]:
     """What the last `predict` wrote here, as its `images.json` tells."""
-    if not _starts_with(folder / IMAGES, OWN_OPENING):
+    if not holds_predictions(folder):
         return []
     names = [Path(RESULTS), Path(IMAGES)]
-    if _starts_with(folder / TABLE, ",".join(tables.COLUMNS).encode()):
+    if starts_with(folder / TABLE, ",".join(tables.COLUMNS).encode()):
         names.append(Path(TABLE))
     with suppress(InputError, KeyError, TypeError):
         for number, image in enumerate(read_json(folder / IMAGES)["images"], 1):
             names += [_per_image_name(kind, number, image["file_name"]) for kind in SUFFIXES]
+            names.append(_per_image_name("overlays", number, image["file_name"]).with_suffix(FILM_SUFFIX))
     return [folder / name for name in names]
 
 
@@ -68,12 +58,19 @@ class ResultWriter:
     """Writes into a hidden folder. An image that fails or is interrupted leaves nothing there."""
 
     def __init__(
-        self, stage: Path, categories: Sequence[Category], extras: Collection[str], files: ExitStack
+        self,
+        stage: Path,
+        categories: Sequence[Category],
+        extras: Collection[str],
+        formats: Sequence[str],
+        files: ExitStack,
     ) -> None:
         """`categories` are the model's classes under the ids to write. One whose id is None is left out."""
         self.stage, self.extras = stage, extras
         self.categories = categories
         self.images = self.objects = 0
+        self.prelabels = Prelabels(stage, formats, [category.name for category in categories])
+        self.film: Film | None = None
         self.streams: dict[str, IO[str]] = {
             name: files.enter_context(
                 (stage / name).open("w", newline="", encoding="utf-8", errors="replace")
@@ -108,8 +105,9 @@ class ResultWriter:
         self, record: ImageRecord, picture: Picture, parts: Iterable[Predictions], paths: dict[str, Path]
     ) -> int:
         names = [category.name for category in self.categories]
-        overlay = Overlay(picture, picture.size, names) if "overlays" in self.extras else None
-        count = 0
+        video = video_of(record.file_name)
+        overlay = Overlay(picture, picture.size, names, bool(video)) if "overlays" in self.extras else None
+        count, for_labels = 0, []
         with ExitStack() as files:
             if "polygons" in self.extras:
                 opening = {"type": "FeatureCollection"}
@@ -124,10 +122,26 @@ class ResultWriter:
                     add_features(tables.features(objects, count + 1))
                 if overlay:
                     overlay.add(objects.shapes, objects.classes, objects.scores)
+                if self.prelabels.writers:
+                    for_labels.append(replace(objects, polygons=None, coefficients=None))
                 count += len(objects)
+        if for_labels:
+            self.prelabels.add(record, picture, Predictions.concatenate(for_labels))
         if overlay:
-            write_image(paths["overlays"], np.asarray(overlay.finished()))
+            self._write_overlay(np.asarray(overlay.finished()), paths["overlays"], video)
         return count
+
+    def _write_overlay(self, pixels: np.ndarray, path: Path, video: Path | None) -> None:
+        if self.film and self.film.source != video:
+            self.film.close()
+            self.film = None
+        if video is None:
+            write_image(path, pixels)
+        else:
+            self.film = self.film or Film(
+                path.with_suffix(FILM_SUFFIX), video, (pixels.shape[1], len(pixels))
+            )
+            self.film.add(pixels)
 
     def _entries(self, record: ImageRecord, found: Predictions) -> list[dict[str, Any]]:
         """With names, so that they can be scored against a file that has other ids."""
@@ -139,6 +153,9 @@ class ResultWriter:
         ]
 
     def close(self) -> None:
+        if self.film:
+            self.film.close()
+        self.prelabels.close()
         self.results.close()
         self.listing.close()
         for stream in self.streams.values():
@@ -148,21 +165,23 @@ class ResultWriter:
 
 @contextmanager
 def result_writer(
-    folder: Path, categories: Sequence[Category], extras: Collection[str]
+    folder: Path, categories: Sequence[Category], extras: Collection[str], formats: Sequence[str] = ()
 ) -> Iterator[ResultWriter]:
     """When the block ends, also by Ctrl-C or an error, the finished images replace the folder's last results.
 
-    The `extras` are any of "polygons", "csv" and "overlays".
+    The `extras` are any of "polygons", "csv" and "overlays". Each of the `formats` gets a folder of labels.
     """
     with locked(folder), ExitStack() as files:
         earlier, stage = _earlier_files(folder), folder / UNFINISHED
         for name in (RESULTS, IMAGES, *[TABLE] * ("csv" in extras)):
             if (folder / name).exists() and folder / name not in earlier:
                 raise InputError(f"{folder / name} is not from `predict`; move it, or choose another folder")
+        for name in formats:
+            refuse_corrected(folder / name)
         shutil.rmtree(stage, ignore_errors=True)  # a killed job's
         stage.mkdir()
         files.callback(shutil.rmtree, stage, ignore_errors=True)
-        writer = ResultWriter(stage, categories, extras, files)
+        writer = ResultWriter(stage, categories, extras, formats, files)
         try:
             yield writer
         finally:
@@ -185,3 +204,9 @@ def _replace(folder: Path, earlier: list[Path], stage: Path) -> None:
         for path in (stage / kind).glob("*"):
             (folder / kind).mkdir(exist_ok=True)
             shutil.move(path, folder / kind / path.name)
+    for name in WRITTEN_FORMATS:
+        if is_as_predicted(folder / name):
+            shutil.rmtree(folder / name)
+        if (stage / name).exists():
+            refuse_corrected(folder / name)  # it may have been edited while this job ran
+            (stage / name).rename(folder / name)

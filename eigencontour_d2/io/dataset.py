@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import colorsys
 import hashlib
 import json
 from collections.abc import Hashable, Sequence
@@ -20,6 +21,8 @@ from eigencontour_d2.shapes.rle import Rle, parts_to_rle
 
 # An LVIS image lists the classes that it is known to lack, and those of which only some objects are labelled.
 ABSENT, PARTLY_LABELLED = "neg_category_ids", "not_exhaustive_category_ids"
+UNNAMED = "object"  # the class of labels that name none
+IMAGE_FOLDER = "image_folder"  # in the `info` of a converted COCO file, from that file's own folder
 
 
 class Category(NamedTuple):
@@ -30,7 +33,13 @@ class Category(NamedTuple):
 def ids_by_name(categories: Sequence[Category], class_names: Sequence[str]) -> list[Id | None]:
     """The id that `categories` give each of a model's classes. Classes are matched by name, and only here."""
     ids = {name: id_ for id_, name in categories}
+    if len(categories) == len(class_names) == 1 and UNNAMED in (*ids, *class_names):
+        return [categories[0].id]
     return [ids.get(name) for name in class_names]
+
+
+def class_colour(index: int) -> tuple[int, ...]:
+    return tuple(round(255 * value) for value in colorsys.hsv_to_rgb((0.12 + 0.618 * index) % 1, 0.8, 1))
 
 
 class Fingerprint(NamedTuple):
@@ -51,6 +60,8 @@ class ImageRecord:
     pages: int = 1
     fingerprint: Fingerprint | None = field(default=None, repr=False, compare=False)
     checked_for: dict[str, list[Id]] = field(default_factory=dict)  # LVIS's lists of category ids
+    split: str = ""  # "train", "val" or "test", where the data set has such parts
+    numbers: np.ndarray | None = field(default=None, repr=False, compare=False)  # a label image's own ids
 
     def to_coco(self) -> dict[str, Any]:
         size = {"width": self.width, "height": self.height} if self.width else {}
@@ -87,6 +98,8 @@ class CocoDataset:
     placeholder_ids: list[Id] = field(default_factory=list)  # categories that are listed but are no class
     problems: list[str] = field(default_factory=list)  # faults that cannot be repaired
     notes: list[str] = field(default_factory=list)  # repairs that a user should hear of
+    image_root: Path | None = None  # what the images' names start from, where that is known
+    has_only_masks: bool = False  # which have their images' names, and must not be taken for those
 
     def __len__(self) -> int:
         return len(self.annotation_ids)
@@ -217,12 +230,12 @@ class CocoDataset:
         annotations = []
         is_crowd = self.crowd if as_labelled else ~self.usable
         for index, box in enumerate(self.outlines.boxes()):
+            image, category = self.images[self.image_index[index]], self.categories[self.class_index[index]]
             segmentation: Any = self.rle(index)
             area = int(mask_api.area(segmentation))
             if as_labelled and index not in self.rles:
-                parts = self.polygons.polygons(index) if self.has_mask[index] else []
-                segmentation = [part.tolist() for part in parts]
-            image, category = self.images[self.image_index[index]], self.categories[self.class_index[index]]
+                labelled = self.polygons.segmentation(index, image.height, image.width)
+                segmentation = labelled if self.has_mask[index] else []
             annotation = coco_annotation(index + 1, image.id, category.id, segmentation, box, area)
             annotations.append(annotation | {"iscrowd": int(is_crowd[index])})
         return coco_tables(self.images, self.categories) | {"annotations": annotations}

@@ -1,16 +1,19 @@
 """Image files, PIL images and arrays, as rasters."""
 
+import base64
 import contextlib
+import io
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from eigencontour_d2.errors import InputError
-from eigencontour_d2.files import PathLike
+from eigencontour_d2.files import PathLike, read_json
 from eigencontour_d2.io.rasters import Raster, damaged, refuse_oversized
 from eigencontour_d2.limits import MAX_IMAGE_PIXELS
 from eigencontour_d2.parallel import one_opencv_thread
@@ -19,6 +22,7 @@ TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 JPEG_START, JPEG_END = b"\xff\xd8", b"\xff\xd9"
 ANIMATED_FORMATS = ("GIF", "PNG", "WEBP", "AVIF")  # a JPEG's further pictures are previews
 PILLOW_ERRORS = (OSError, ValueError, SyntaxError, EOFError)
+TURNS = (5, 6, 7, 8)  # the EXIF orientations that swap an image's sides
 MAX_ARRAY_CHANNELS = 16  # with more, an array has its channels first
 Opener = Callable[[], Raster]
 
@@ -26,6 +30,9 @@ Opener = Callable[[], Raster]
 def file_frames(path: PathLike, wants_channels: bool = False) -> list[Opener]:
     """The frames of an image file, unread: most have one. `wants_channels` is as in `tiff_frames`."""
     path = Path(path)
+    if is_embedded(path):
+        content = read_json(path)
+        return [partial(embedded_image, isinstance(content, dict) and content.get("imageData"), path)]
     try:
         with path.open("rb") as stream:
             is_tiff = stream.read(4) in TIFF_STARTS
@@ -48,6 +55,33 @@ def file_frames(path: PathLike, wants_channels: bool = False) -> list[Opener]:
     if count > 1 or has_alpha:
         return [partial(_by_pillow, path, index) for index in range(count)]
     return [partial(_by_opencv, path)]
+
+
+def is_embedded(path: Path) -> bool:
+    """Whether the file is LabelMe's, which can hold a copy of its image."""
+    return path.suffix.lower() == ".json"
+
+
+def embedded_image(text: Any, name: object) -> Raster:
+    """From a file's bytes in base 64."""
+    try:
+        with Image.open(io.BytesIO(base64.b64decode(text))) as image:
+            refuse_oversized(name, image.width * image.height)
+            return pillow_raster(image, name)
+    except InputError:
+        raise
+    except (*PILLOW_ERRORS, TypeError, Image.DecompressionBombError):
+        raise damaged(name) from None
+
+
+def image_size(path: Path) -> tuple[int, int]:
+    """The height and width as a viewer shows it, from the header where that tells."""
+    if path.suffix.lower() in (".jpg", ".jpeg", ".png", ".bmp"):
+        with contextlib.suppress(*PILLOW_ERRORS, Image.DecompressionBombError), Image.open(path) as header:
+            is_turned = "exif" in header.info and header.getexif().get(ExifTags.Base.Orientation) in TURNS
+            return header.size if is_turned else header.size[::-1]
+    raster = file_frames(path)[0]()
+    return raster.height, raster.width
 
 
 def _decoded(content: bytes) -> np.ndarray | None:

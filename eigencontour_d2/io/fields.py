@@ -2,9 +2,11 @@
 
 import math
 import re
+from collections.abc import Sequence
 from typing import Any
 
 Id = int | str
+NAMED = 3  # of many things in a message
 _WHOLE_NUMBER = re.compile(r"\s*(-?\d{1,40})(\.0*)?\s*")
 _FLAGS = dict.fromkeys(["", "none", "false", "0", "0.0"], False) | dict.fromkeys(["true", "1", "1.0"], True)
 
@@ -50,6 +52,11 @@ def coco_box(box: Any) -> list[float]:
     """COCO's x, y, width, height from corners."""
     x0, y0, x1, y1 = map(float, box)
     return [round(value, 3) for value in (x0, y0, x1 - x0, y1 - y0)]
+
+
+def first_few(items: Sequence[object], separator: str = ", ") -> str:
+    more = f" and {len(items) - NAMED:,} more" if len(items) > NAMED else ""
+    return separator.join(map(str, items[:NAMED])) + more
 
 
 def shown(value: Any) -> str:

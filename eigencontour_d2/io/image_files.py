@@ -50,10 +50,10 @@ class ImageFolder:
         return matches[0]
 
 
-def default_image_root(annotation_file: PathLike) -> Path:
-    """The file's own folder, or the one above it if it is called `annotations`."""
-    folder = Path(annotation_file).absolute().parent
-    return folder.parent if folder.name == "annotations" else folder
+def image_root_of(dataset: CocoDataset) -> Path:
+    """Unless it is known: the file's own folder, or the one above it if it is called `annotations`."""
+    folder = Path(dataset.source).absolute().parent
+    return dataset.image_root or (folder.parent if folder.name == "annotations" else folder)
 
 
 def load_raster(image: ImageRecord, wants_channels: bool = False) -> Raster:
@@ -76,7 +76,7 @@ def load_picture(image: ImageRecord, rule: PixelRule = USUAL_RULE) -> Picture:
 
 
 @one_opencv_thread()
-def _fingerprint(raster: Raster) -> Fingerprint:
+def fingerprint_of(raster: Raster) -> Fingerprint:
     pixels = np.ascontiguousarray(raster.whole())
     is_plain = pixels.dtype == np.uint8 and (raster.is_colour or pixels.shape[2] == 1)
     step = max(min(pixels.shape[:2]) // (4 * THUMBNAIL_SIDE), 1)
@@ -93,23 +93,32 @@ def located(dataset: CocoDataset, root: PathLike | None = None, *, decode: bool 
     return dataset
 
 
-def locate_images(dataset: CocoDataset, root: PathLike | None = None, *, decode: bool = True) -> None:
-    """Set each image's path, size and fingerprint. Missing, damaged and wrongly sized ones are `problems`."""
-    folder = ImageFolder(root or default_image_root(dataset.source))
+def locate_images(
+    dataset: CocoDataset, root: PathLike | None = None, *, decode: bool = True, must_exist: bool = True
+) -> None:
+    """Set each image's path, size and fingerprint. Missing, damaged and wrongly sized ones are `problems`.
+
+    Unless they `must_exist`, it is none that every image is missing.
+    """
+    if dataset.has_only_masks:
+        dataset.problems += ["it has only masks; name the folder of their images with --images"] * must_exist
+        return
+    folder = ImageFolder(root or image_root_of(dataset))
 
     def locate(image: ImageRecord) -> str | None:
         try:
             image.path = folder.find(image.file_name)
             if decode:
                 raster = load_raster(image)
-                image.fingerprint = _fingerprint(raster)
+                image.fingerprint = fingerprint_of(raster)
                 image.height, image.width = raster.height, raster.width
         except (InputError, OSError) as error:
             return f"image {shown(image.id)}: {error}"
         return None
 
-    faults = tqdm(thread_map(locate, dataset.images), "checking images", len(dataset.images), delay=2)
-    dataset.problems += filter(None, faults)
+    faults = list(tqdm(thread_map(locate, dataset.images), "checking images", len(dataset.images), delay=2))
+    if must_exist or any(image.path for image in dataset.images):
+        dataset.problems += filter(None, faults)
     owners: dict[Path, ImageRecord] = {}
     for image in dataset.images:
         first = owners.setdefault(image.path, image) if image.path else image

@@ -57,6 +57,8 @@ def sequence_place(image: ImageRecord) -> tuple[str, int]:
 
 def _looks(images: Sequence[ImageRecord]) -> np.ndarray:
     """A unit vector for each image, whose product with another's is their correlation."""
+    if not all(image.fingerprint for image in images):
+        return np.zeros((len(images), 1), np.float32)
     thumbnails = np.array([image.fingerprint.thumbnail for image in images if image.fingerprint], np.float64)
     # Edges, because skies and vignettes make unrelated images alike.
     rows = np.hstack([np.diff(thumbnails, axis=axis).reshape(len(images), -1) for axis in (1, 2)])
@@ -67,7 +69,7 @@ def _looks(images: Sequence[ImageRecord]) -> np.ndarray:
 
 
 def neighbour_links(images: Sequence[ImageRecord]) -> Links:
-    """Pairs that are frames of one video, by their names or their looks. The images must have been read."""
+    """Pairs that are frames of one video, by their names or, if they have been read, their looks."""
     looks, links = _looks(images), []
     sequences = defaultdict(list)
     for index, image in enumerate(images):

@@ -1,4 +1,4 @@
-"""What to predict on: image files, folders, videos and COCO files."""
+"""What to predict on: image files, folders, videos and data sets."""
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
@@ -12,13 +12,16 @@ from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike
 from eigencontour_d2.io.dataset import Category, ImageRecord
 from eigencontour_d2.io.decoding import Opener, file_frames
+from eigencontour_d2.io.fields import first_few
 from eigencontour_d2.io.finding import IMAGE_SUFFIXES, find_files
-from eigencontour_d2.io.formats.coco import inspect_coco
+from eigencontour_d2.io.formats.listing import Reading
+from eigencontour_d2.io.formats.mask_files import paired_masks
+from eigencontour_d2.io.formats.table import SCORED_SPLITS, inspect_dataset, is_label_file, with_split
 from eigencontour_d2.io.image_files import load_raster, located
+from eigencontour_d2.io.own_files import is_own_output
 from eigencontour_d2.io.rasters import Raster
 from eigencontour_d2.io.video import VIDEO_SUFFIXES, video_frames
 
-NAMED = 3  # files of each kind that is passed over
 logger = logging.getLogger(__name__)
 
 
@@ -31,34 +34,38 @@ class Frame(NamedTuple):
 class Source:
     frames: Callable[[bool], Iterator[Frame]]  # it takes `wants_channels`, as `tiff_frames` does
     count: int | None  # of files; unknown with a video
-    categories: list[Category]  # a COCO file's; otherwise empty
+    categories: list[Category]  # a data set's; otherwise empty
 
 
-def open_source(
-    inputs: Sequence[PathLike], image_root: PathLike | None, is_left_out: Callable[[Path], bool]
-) -> Source:
-    """Images from files and folders are numbered from 1. `is_left_out` is asked of each folder inside one."""
-    if any(Path(path).suffix.lower() == ".json" for path in inputs):
+def open_source(inputs: Sequence[PathLike], image_root: PathLike | None) -> Source:
+    """Images from files and folders are numbered from 1."""
+    if any(map(is_label_file, inputs)):
         if len(inputs) > 1:
-            raise InputError("a COCO file brings its own image ids, so it must be the only input")
-        return _coco_source(inputs[0], image_root)
-    paths, others = find_files(inputs, IMAGE_SUFFIXES | VIDEO_SUFFIXES, is_left_out)
+            raise InputError("a file of labels brings its own image ids, so it must be the only input")
+        return _dataset_source(with_split(inputs[0], *SCORED_SPLITS), image_root)
+    paths, others = find_files(inputs, IMAGE_SUFFIXES | VIDEO_SUFFIXES, is_own_output)
+    if masks := paired_masks(paths) - set(map(Path, inputs)):
+        logger.warning("passed over, as masks of other images: %s", first_few(sorted(masks)))
+        paths = [path for path in paths if path not in masks]
     for suffix in sorted({path.suffix.lower() for path in others}):
-        names = [str(path) for path in others if path.suffix.lower() == suffix]
-        more = f" and {len(names) - NAMED:,} more" if len(names) > NAMED else ""
-        logger.warning("passed over, as no known kind of image: %s%s", ", ".join(names[:NAMED]), more)
+        alike = [path for path in others if path.suffix.lower() == suffix]
+        logger.warning("passed over, as no known kind of image: %s", first_few(alike))
     if not paths:
         raise InputError(f"there are no images in {', '.join(map(str, inputs))}")
     has_video = any(path.suffix.lower() in VIDEO_SUFFIXES for path in paths)
     return Source(partial(_file_frames, paths), None if has_video else len(paths), [])
 
 
-def _coco_source(path: PathLike, image_root: PathLike | None) -> Source:
-    dataset = inspect_coco(path)
+def _dataset_source(path: str, image_root: PathLike | None) -> Source:
+    dataset = inspect_dataset(path, Reading(image_root))
+    if not dataset.images:
+        dataset.raise_problems()
     # Faults in the annotations do not matter here.
     dataset.problems = [text for text in dataset.problems if text.startswith(("image", "categories"))]
     if not located(dataset, image_root, decode=False).images:
         raise InputError(f"{path} lists no images")
+    if split := dataset.images[0].split:
+        logger.info("predicting on the %s images of %s", split, dataset.source)
 
     def opened(image: ImageRecord, wants_channels: bool) -> Raster:
         raster = load_raster(image, wants_channels)
@@ -81,7 +88,7 @@ def _file_frames(paths: list[Path], wants_channels: bool) -> Iterator[Frame]:
     for path in paths:
         try:
             for name, opener in _named_frames(path, wants_channels):
-                yield Frame(ImageRecord(next(ids), name), opener)
+                yield Frame(ImageRecord(next(ids), name, path=path if name == str(path) else None), opener)
         except InputError as error:
             yield Frame(ImageRecord(next(ids), str(path)), partial(_fail, error))
 

@@ -1,7 +1,7 @@
 """Holding out validation images, or a region of the only one."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike, read_json, replacing, write_json
-from eigencontour_d2.io.dataset import CocoDataset
+from eigencontour_d2.io.dataset import CocoDataset, ImageRecord
 from eigencontour_d2.io.formats.coco import read_coco
 from eigencontour_d2.io.image_files import load_raster
 from eigencontour_d2.io.kinship import copy_links, neighbour_links, sequence_place
@@ -26,9 +26,8 @@ def split_paths(run: Path) -> tuple[Path, Path]:
     return run / "split/train.json", run / "split/val.json"
 
 
-def _groups(dataset: CocoDataset, labelled: np.ndarray, wanted: int) -> np.ndarray:
+def _groups(images: Sequence[ImageRecord], labelled: np.ndarray, wanted: int) -> np.ndarray:
     """Each image's group. A group stays on one side."""
-    images = dataset.images
     copies = copy_links(images)
     photos = linked_groups(len(images), copies)
     groups = linked_groups(len(images), copies + neighbour_links(images))
@@ -40,12 +39,18 @@ def _groups(dataset: CocoDataset, labelled: np.ndarray, wanted: int) -> np.ndarr
     return groups
 
 
-def _held_out(dataset: CocoDataset, fraction: float) -> np.ndarray:
-    """Which images are for validation. That depends on the data alone, so that runs can be compared."""
-    owners, classes = dataset.image_index[dataset.usable], dataset.class_index[dataset.usable]
+def held_out(
+    images: Sequence[ImageRecord], owners: np.ndarray, classes: np.ndarray, fraction: float
+) -> np.ndarray:
+    """Which images are for validation, from each object's image and class.
+
+    That depends on the data alone, so that runs can be compared.
+    """
     labelled = np.unique(owners)
+    if len(labelled) == 0:
+        return np.zeros(len(images), bool)
     wanted = min(max(round(fraction * len(labelled)), 1), len(labelled) - 1)
-    groups = _groups(dataset, labelled, wanted)
+    groups = _groups(images, labelled, wanted)
     sizes = np.bincount(groups[labelled], minlength=groups.max() + 1)
     presence = np.unique(np.column_stack([groups[owners], classes]), axis=0)
     classes_of = np.split(presence[:, 1], np.searchsorted(presence[:, 0], np.arange(1, len(sizes))))
@@ -113,8 +118,9 @@ def _parts(dataset: CocoDataset, is_held_out: np.ndarray) -> list[CocoDataset]:
 
 def write_split(dataset: CocoDataset, fraction: float, run: Path, wants_channels: bool = False) -> None:
     """The data set's images must have been read."""
-    labelled, parts = np.unique(dataset.image_index[dataset.usable]), []
-    if fraction < 1 and len(labelled) and (is_held_out := _held_out(dataset, fraction)).any():
+    owners, classes = dataset.image_index[dataset.usable], dataset.class_index[dataset.usable]
+    labelled, parts = np.unique(owners), []
+    if fraction < 1 and (is_held_out := held_out(dataset.images, owners, classes, fraction)).any():
         parts = _parts(dataset, is_held_out)
     elif fraction < 1 and len(labelled) == 1:
         parts = _regions(dataset.with_images(labelled), fraction, run / "split", wants_channels)

@@ -120,6 +120,18 @@ def tiff_frames(path: Path, wants_channels: bool) -> list[Callable[[], Raster]] 
         return frames
 
 
+def stored_values(path: Path) -> np.ndarray:
+    """A label image's own numbers, whatever palette a viewer would give them. Any colours are last."""
+    with _reading(path), tifffile.TiffFile(path) as tiff:
+        series = tiff.series[0]
+        key = series.keyframe
+        refuse_oversized(path, key.imagelength * key.imagewidth)
+        if series.size != key.size or key.samplesperpixel > 4:
+            raise InputError(f"{path} is a stack of {series.shape}; save a label image for each page")
+        planes = key.asarray().reshape(key.shaped)[:, 0]
+        return np.concatenate(list(planes), axis=2)
+
+
 def _channel_names(tiff: tifffile.TiffFile) -> list[str]:
     if not tiff.is_ome:
         return []

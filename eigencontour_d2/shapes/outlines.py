@@ -210,6 +210,12 @@ class Outlines:
             parts = [np.concatenate(closed + [part[:1] for part in parts[-2:0:-1]])]
         return [part.reshape(-1) for part in parts]
 
+    def segmentation(self, index: int, height: int, width: int) -> Any:
+        """One shape for a COCO file: polygons, or an RLE if it has holes."""
+        if self[index : index + 1].holes.any() and height:
+            return self.rle(index, height, width)
+        return [part.tolist() for part in self.polygons(index)]
+
     def rle(self, index: int, height: int, width: int) -> Rle:
         return coco_rle.parts_to_rle(self.polygons(index), height, width)
 

@@ -1,5 +1,6 @@
 """The report of `eigencontour check`: what a data set holds, what is wrong with it, and its ceilings."""
 
+from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,7 +8,8 @@ import numpy as np
 
 from eigencontour_d2.files import PathLike
 from eigencontour_d2.io.dataset import CocoDataset
-from eigencontour_d2.io.formats.coco import inspect_coco
+from eigencontour_d2.io.formats.listing import Reading
+from eigencontour_d2.io.formats.table import SCORED_SPLITS, inspect_dataset, with_split
 from eigencontour_d2.io.image_files import locate_images, pages_note
 from eigencontour_d2.io.kinship import copies_note, sharing_note
 from eigencontour_d2.limits import MAX_IMAGE_PIXELS
@@ -33,6 +35,8 @@ class Check:
             "  instances: {instances:,} (at most {most_in_an_image:,} in an image)".format(**report),
             "    shapes: {shapes:,}; crowds: {crowds:,}; without a mask: {without_mask:,}".format(**report),
         ]
+        if splits := report["splits"]:
+            lines.insert(2, "    " + "; ".join(f"{split}: {count:,}" for split, count in splits.items()))
         if not report["images_checked"]:
             lines.append("  image files were not checked; add --images DIR")
         if self.ceilings:
@@ -101,36 +105,43 @@ def _measurable(dataset: CocoDataset, code: str) -> Specimens | None:
     return specimens if has_area else None
 
 
+def _inspected(name: PathLike, reading: Reading) -> CocoDataset:
+    dataset = inspect_dataset(name, reading)
+    if dataset.image_root:
+        locate_images(dataset, must_exist=bool(reading.images))
+    return dataset
+
+
 def check_dataset(
     path: PathLike,
     images: PathLike | None = None,
     code: str = "default",
     val: PathLike | None = None,
     crowds_as_objects: bool = False,
+    *,
+    format: str | None = None,
+    class_property: str | None = None,
 ) -> Check:
     """What `eigencontour check` reports. Faulty entries go in `problems`, and the rest are measured.
 
     Args:
-        path: a COCO file.
-        images: the folder of its images, to find and read each of them too.
+        path: labels in any format.
+        images: the folder of its images, to read each of them too. Only a COCO file needs it for that.
         code: the shape code whose ceilings are measured, "default" or "paper".
-        val: a validation file, to name the images that both have.
-        crowds_as_objects: disregard `iscrowd`, as `read_dataset` can.
+        val: validation labels, to name the images that both have.
+        crowds_as_objects, format, class_property: as in `read_dataset`.
 
     >>> report = check_dataset("val.json", images="images").report
     >>> report["images"], report["problems"]
     (6, [])
     """
-    dataset = inspect_coco(path, crowds_as_objects=crowds_as_objects)
-    if images is not None:
-        locate_images(dataset, images)
+    reading = Reading(images, crowds_as_objects, format, class_property)
+    dataset = _inspected(path if val is None else with_split(path, "train"), reading)
     specimens = _measurable(dataset, code)
     ceilings = measure_ceilings(specimens) if specimens else None
     notes = [*dataset.notes, *pages_note(dataset), *copies_note(dataset)]
     if val is not None:
-        other = inspect_coco(val, crowds_as_objects=crowds_as_objects)
-        if images is not None:
-            locate_images(other, images)
+        other = _inspected(with_split(val, *SCORED_SPLITS), reading)
         notes += sharing_note(dataset, other)
         dataset.problems += [f"in {other.source}, {problem}" for problem in other.problems]
     if not ceilings and not dataset.problems:
@@ -149,7 +160,8 @@ def check_dataset(
         "without_mask": int((~dataset.has_mask).sum()),
         "empty_images": int((per_image == 0).sum()),
         "most_in_an_image": int(per_image.max(initial=0)),
-        "images_checked": images is not None,
+        "splits": dict(Counter(image.split for image in dataset.images if image.split)),
+        "images_checked": images is not None or any(image.path for image in dataset.images),
         "problems": dataset.problems,
         "notes": notes,
         "ceilings": ceilings.report if ceilings else None,

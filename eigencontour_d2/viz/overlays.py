@@ -1,6 +1,5 @@
 """Objects drawn on their image."""
 
-import colorsys
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,6 +8,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw
 
+from eigencontour_d2.io.dataset import class_colour
 from eigencontour_d2.io.images import Picture
 from eigencontour_d2.parallel import one_opencv_thread
 from eigencontour_d2.shapes.outlines import Outlines
@@ -28,22 +28,21 @@ class Mark(NamedTuple):
     score: float
 
 
-def class_colour(index: int) -> tuple[int, ...]:
-    return tuple(round(255 * value) for value in colorsys.hsv_to_rgb((0.12 + 0.618 * index) % 1, 0.8, 1))
-
-
 class Overlay:
     """A colour for each class, or for each object if there is one class. Objects are numbered in turn."""
 
     @one_opencv_thread()
-    def __init__(self, picture: Picture, size: tuple[int, int], class_names: Sequence[str]) -> None:
-        """`size` is the height and width that the shapes will assume."""
+    def __init__(
+        self, picture: Picture, size: tuple[int, int], class_names: Sequence[str], is_video: bool = False
+    ) -> None:
+        """`size` is the height and width that the shapes will assume. A video's colours are the classes'."""
         shrinking = math.ceil(max(picture.size) / LONG_SIDES[1])
         pixels = picture.whole() if shrinking == 1 else picture.shrunk(shrinking)
         enlargement = max(LONG_SIDES[0] / max(pixels.shape[:2]), 1)
         self.canvas = cv2.resize(pixels, None, fx=enlargement, fy=enlargement)
         self.scales = np.divide(self.canvas.shape[:2], size)[::-1]
         self.class_names = class_names
+        self.colours_classes = is_video or len(class_names) > 1
         self.marks: list[Mark] = []
 
     def _unit(self, count: int) -> int:
@@ -65,9 +64,7 @@ class Overlay:
                 ((ring - (0.5, 0.5 + top)) * 2**SUBPIXEL_BITS).round().astype(np.int32)
                 for ring in shape.rings()
             ]
-            strokes.append(
-                (rings, class_colour(classes[index] if len(self.class_names) > 1 else len(self.marks)))
-            )
+            strokes.append((rings, class_colour(classes[index] if self.colours_classes else len(self.marks))))
             highest = shape.vertices[shape.vertices[:, 1] == box[1]].mean(axis=0)
             self.marks.append(Mark(highest, box, classes[index], scores[index]))
         tinted = rows.copy()

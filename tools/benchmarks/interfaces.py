@@ -18,6 +18,7 @@ TEN_STEPS = "MODEL.TIMM.PRETRAINED False MODEL.YOLO.SCORE_THRESH_TEST 0.0 SOLVER
 # In order: later ones read what earlier ones wrote. A model that has learned next to nothing is enough.
 COMMANDS = {
     "check": "check data.json --images images",
+    "convert": "convert data.json -o converted --to yolo",
     "fit": "fit data.json -o basis.npz",
     "encode": "encode data.json --basis basis.npz -o codes.npz",
     "decode": "decode codes.npz -o shapes.json",
@@ -71,6 +72,7 @@ def _write_inputs(folder: Path, images: int, side: int) -> None:
 def _seconds(words: list[str], folder: Path, **variables: str) -> float:
     if "train" in words:
         shutil.rmtree(folder / "run", ignore_errors=True)
+    shutil.rmtree(folder / "converted", ignore_errors=True)
     start = time.perf_counter()
     done = subprocess.run(
         [sys.executable, *words], cwd=folder, env=os.environ | variables, capture_output=True, text=True

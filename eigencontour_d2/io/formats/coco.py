@@ -1,6 +1,7 @@
 """The one reader of COCO-format ground truth."""
 
 import logging
+import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,10 @@ import numpy as np
 
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike, collector_paused, read_json
-from eigencontour_d2.io.dataset import CocoDataset, ImageRecord
+from eigencontour_d2.io.dataset import IMAGE_FOLDER, CocoDataset, ImageRecord
 from eigencontour_d2.io.fields import Id, corners, flag, id_key, shown
 from eigencontour_d2.io.formats.coco_tables import look_up, read_categories, read_images
-from eigencontour_d2.io.formats.packing import FAULT, PolygonPacker
+from eigencontour_d2.io.formats.packing import FAULT, WHERE, PolygonPacker
 from eigencontour_d2.limits import MAX_COORDINATE, MAX_IMAGE_PIXELS
 from eigencontour_d2.shapes.outlines import Outlines
 from eigencontour_d2.shapes.rle import Rle, as_rle, checked_runs, checked_size, run_bounds
@@ -48,12 +49,13 @@ def inspect_coco(
 ) -> CocoDataset:
     """Like `read_coco`, but faulty entries are left out and listed in the result's `problems`."""
     if Path(path).is_dir() or Path(path).suffix.lower() == ".txt":
-        raise InputError(
-            f"{path} is not a COCO JSON file. If these are YOLO text labels, convert them to COCO"
-        )
+        raise InputError(f"{path} is not a COCO JSON file; `read_dataset` takes YOLO text and other labels")
     packer = PolygonPacker(mask_key)
     with collector_paused():
-        dataset = _build(read_json(path, object_hook=packer), packer, str(path))
+        dataset = build_dataset(content := read_json(path, object_hook=packer), packer, str(path))
+    if isinstance(info := content.get("info"), dict) and isinstance(info.get(IMAGE_FOLDER), str):
+        folder = Path(path).resolve().parent / info[IMAGE_FOLDER]
+        dataset.image_root = folder.resolve() if os.path.isdir(folder) else None  # noqa: PTH112
     if crowds_as_objects:
         dataset.crowd[:] = False
     elif (crowds := (dataset.crowd & dataset.has_mask).sum()) > MANY_CROWDS * len(dataset):
@@ -68,16 +70,14 @@ def coco_from_content(content: dict[str, Any], source: str) -> CocoDataset:
     """`read_coco` for content that is already in memory."""
     packer = PolygonPacker("segmentation")
     annotations = [packer(dict(entry)) for entry in content["annotations"]]
-    return accepted(_build({**content, "annotations": annotations}, packer, source))
+    return accepted(build_dataset({**content, "annotations": annotations}, packer, source))
 
 
 def _tables(content: Any, source: str) -> list[list[Any]]:
     if isinstance(content, list) and content and isinstance(content[0], dict) and "score" in content[0]:
         raise InputError(f"{source} is a results file (detections with scores), not ground truth")
     if isinstance(content, dict) and "shapes" in content:
-        raise InputError(
-            f"{source} is LabelMe's own JSON, not COCO; convert it, for example with labelme2coco"
-        )
+        raise InputError(f"{source} is LabelMe's own JSON, not COCO; `read_dataset` takes it")
     if not isinstance(content, dict) or "images" not in content:
         raise InputError(f"{source} is not a COCO file: it has no `images` list")
     tables = {key: content.get(key) or [] for key in ("images", "categories", "annotations")}
@@ -87,7 +87,7 @@ def _tables(content: Any, source: str) -> list[list[Any]]:
     return list(tables.values())
 
 
-def _build(content: Any, packer: PolygonPacker, source: str) -> CocoDataset:
+def build_dataset(content: Any, packer: PolygonPacker, source: str) -> CocoDataset:
     image_entries, category_entries, entries = _tables(content, source)
     entries = [entry if isinstance(entry, dict) else {FAULT: "it is not an object"} for entry in entries]
     problems: list[str] = []
@@ -136,6 +136,8 @@ def _build(content: Any, packer: PolygonPacker, source: str) -> CocoDataset:
 
 def _label(entries: list[Entry], index: Any) -> str:
     entry = entries[index]
+    if WHERE in entry:
+        return entry[WHERE]
     return f"annotations[{index}]" + (f" (id {shown(entry['id'])})" if "id" in entry else "")
 
 

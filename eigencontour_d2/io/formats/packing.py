@@ -10,7 +10,7 @@ from eigencontour_d2.limits import MAX_COORDINATE, MAX_OUTLINE_LENGTH
 from eigencontour_d2.shapes.outlines import Outlines, polygon_parts
 
 # No JSON key can equal these.
-SHAPE, FAULT = 0, 1
+SHAPE, FAULT, WHERE = 0, 1, 2  # the last names the file and line that an entry came from
 
 
 class PolygonPacker:
@@ -21,6 +21,7 @@ class PolygonPacker:
         self.coordinates = array("d")
         self.ring_ends = array("q", [0])
         self.shape_ends = array("q", [0])
+        self.hole_rings: list[int] = []
 
     def __call__(self, entry: dict[Any, Any]) -> dict[Any, Any]:
         if self.key in entry and isinstance(entry[self.key], list):
@@ -48,12 +49,18 @@ class PolygonPacker:
         entry[SHAPE] = len(self.shape_ends) - 1
         self.shape_ends.append(len(ring_ends) - 1)
 
+    def pack_shape(self, entry: dict[Any, Any], shape: Outlines) -> None:
+        """One shape, whose rings all have three vertices or more."""
+        self.hole_rings += (np.flatnonzero(shape.holes) + len(self.ring_ends) - 1).tolist()
+        self.pack(entry, [ring.ravel().tolist() for ring in shape.rings()])
+
     def outlines(self, entries: list[dict[Any, Any]]) -> Outlines:
         """One shape an entry: empty if it has no polygons, or if it gets a FAULT."""
         places = np.array([entry.get(SHAPE, -1) for entry in entries], np.int64)
         rings, shapes = np.array(self.ring_ends), np.array(self.shape_ends)
         vertices = np.frombuffer(self.coordinates).reshape(-1, 2)
         holes = np.zeros(len(rings) - 1, bool)
+        holes[self.hole_rings] = True
         if (np.diff(places[places >= 0], prepend=-1, append=len(shapes) - 1) == 1).all():
             outlines = Outlines(vertices, rings, holes, shapes[np.cumsum(np.append(0, places >= 0))])
         else:  # some polygons belong to something other than these entries

@@ -13,6 +13,8 @@ from eigencontour_d2.io.fields import corners, id_key, number, shown
 from eigencontour_d2.io.finding import NameIndex
 from eigencontour_d2.io.formats.coco import read_rle
 from eigencontour_d2.io.formats.coco_tables import look_up
+from eigencontour_d2.io.formats.listing import SPLITS, Reading
+from eigencontour_d2.io.formats.table import load_dataset, split_ending
 from eigencontour_d2.shapes.mask_batch import MaskBatch
 from eigencontour_d2.shapes.outlines import Outlines, polygon_parts
 
@@ -36,23 +38,47 @@ class Detections:
         return Detections(image_index, class_index, scores, boxes, masks)
 
 
+def _entries(path: PathLike) -> list[dict[str, Any]]:
+    entries = read_json(path)
+    if isinstance(entries, dict):
+        entries = entries.get("annotations")
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise InputError(f"{path} is not a COCO results file: a list of detections is expected")
+    return entries
+
+
+def _image_names(entries: list[dict[str, Any]]) -> set[str]:
+    return {name for entry in entries if isinstance(name := entry.get("file_name"), str)}
+
+
 def read_results(path: PathLike, dataset: CocoDataset) -> Detections:
     with collector_paused():
-        entries = read_json(path)
-        if isinstance(entries, dict):
-            entries = entries.get("annotations")
-        if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
-            raise InputError(f"{path} is not a COCO results file: a list of detections is expected")
+        entries = _entries(path)
         try:
             return detections_from(_under_own_ids(entries, dataset), dataset)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
 
 
+def scored_dataset(name: PathLike, reading: Reading, results: PathLike) -> CocoDataset:
+    """Of a data set with splits, those that the results name images of, or else the validation images."""
+    if not split_ending(name, *SPLITS):
+        return load_dataset(name, reading)
+    if not (names := _image_names(_entries(results))):
+        return load_dataset(f"{name}#val", reading)
+    dataset = load_dataset(name, reading)
+    index = NameIndex([image.file_name for image in dataset.images])
+    splits = {dataset.images[match].split for each in names for match in index.matches(each)}
+    if splits:
+        logger.info("scoring the %s images of %s", " and ".join(sorted(splits - {""})) or "other", name)
+        dataset = dataset.with_images(np.flatnonzero([image.split in splits for image in dataset.images]))
+    return dataset
+
+
 def _under_own_ids(entries: list[dict[str, Any]], dataset: CocoDataset) -> list[dict[str, Any]]:
     """Where entries name their image or class, the name decides: a folder's images are merely numbered."""
     index = NameIndex([image.file_name for image in dataset.images])
-    names = {name for entry in entries if isinstance(name := entry.get("file_name"), str)}
+    names = _image_names(entries)
     images = {name: [dataset.images[match] for match in index.matches(name)] for name in names}
     unknown = sorted(name for name in names if not images[name])
     if unknown and len(unknown) == len(names):

@@ -1,0 +1,36 @@
+"""Telling this plugin's own outputs from a user's files, so that they are not taken for input."""
+
+from pathlib import Path
+
+from eigencontour_d2.io.formats.names import WRITTEN_FORMATS
+
+IMAGES = "images.json"
+OWN_OPENING = b'{"info": {}, "categories": '  # of that file
+UNFINISHED = ".unfinished"  # the folder that a job fills before its files take their places
+
+
+def starts_with(path: Path, opening: bytes) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as stream:
+        return opening in stream.read(len(opening) + 3)  # after any byte-order mark
+
+
+def holds_predictions(folder: Path) -> bool:
+    return starts_with(folder / IMAGES, OWN_OPENING)
+
+
+def _holds_run(folder: Path) -> bool:
+    return (folder / "last_checkpoint").is_file() or (folder / "scores.json").is_file()
+
+
+def is_job_folder(folder: Path) -> bool:
+    """Whether `train` or `predict` has filled this folder."""
+    return _holds_run(folder) or holds_predictions(folder)
+
+
+def is_own_output(folder: Path) -> bool:
+    """Whether this is a folder of pictures that `predict` or `train` made."""
+    if folder.name in ("split", "overlays") and _holds_run(folder.parent):
+        return True
+    return folder.name in ("overlays", "polygons", *WRITTEN_FORMATS) and holds_predictions(folder.parent)
