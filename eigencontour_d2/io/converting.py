@@ -62,7 +62,9 @@ def write_folder(dataset: CocoDataset, folder: Path, format_name: str, rule: Pix
             is_ignored = ~dataset.usable
             pairs = zip(dataset.images, dataset.objects_by_image(), strict=True)
             for image, objects in tqdm(pairs, "writing", len(dataset.images), unit=" images", delay=2):
-                numbers = np.arange(len(objects)) + 1 if image.numbers is None else image.numbers
+                numbers = image.numbers
+                if numbers is None or numbers.max(initial=0) > np.iinfo(np.uint32).max:
+                    numbers = np.arange(len(objects)) + 1
                 opener = cache(partial(load_picture, image, rule)) if image.path else None
                 columns = (dataset.class_index[objects], numbers, is_ignored[objects])
                 writer.add(Labelled(image, opener, dataset.outlines.take(objects), *columns))

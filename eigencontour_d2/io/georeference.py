@@ -51,11 +51,17 @@ class Georeference:
         return (_reprojected(points, crs, self.crs) - self.matrix[:, 2]) @ np.linalg.inv(self.matrix[:, :2]).T
 
 
+def world_suffixes(path: Path) -> list[str]:
+    """Of the files beside an image that place it on a map."""
+    suffix = path.suffix.lower()
+    usual = (f".{suffix[1]}{suffix[-1]}w", f"{suffix}w", ".wld", f"{path.suffix}.aux.xml")
+    return [each for each in usual if path.with_suffix(each).is_file()]
+
+
 def _may_lie_on_a_map(path: Path) -> bool:
     """Most images do not, and their users need no rasterio."""
     suffix = path.suffix.lower()
-    world_files = (f".{suffix[1]}{suffix[-1]}w", f"{suffix}w", ".wld", f"{path.suffix}.aux.xml")
-    if suffix == ".jp2" or any(path.with_suffix(each).is_file() for each in world_files):
+    if suffix == ".jp2" or world_suffixes(path):
         return True
     if suffix not in TIFF_SUFFIXES:
         return False

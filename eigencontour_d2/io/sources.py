@@ -61,7 +61,9 @@ def _dataset_source(path: str, image_root: PathLike | None) -> Source:
     if not dataset.images:
         dataset.raise_problems()
     # Faults in the annotations do not matter here.
-    dataset.problems = [text for text in dataset.problems if text.startswith(("image", "categories"))]
+    dataset.problems = [
+        text for text in dataset.problems if text.startswith(("image ", "images[", "categories"))
+    ]
     if not located(dataset, image_root, decode=False).images:
         raise InputError(f"{path} lists no images")
     if split := dataset.images[0].split:

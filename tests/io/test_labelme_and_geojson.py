@@ -169,6 +169,8 @@ def test_a_world_file_places_a_photo(tmp_path):
     save(tmp_path / "a.png")
     save(tmp_path / "a.pgw", "0.5\n0\n0\n-0.5\n500000.25\n4999999.75\n")
     assert np.array_equal(masks_of(read_dataset(save(tmp_path / "a.geojson", ring_on_map(UTM)))), [RING])
+    convert(tmp_path / "a.geojson", tmp_path / "out", "geojson")
+    assert np.array_equal(masks_of(read_dataset(tmp_path / "out")), [RING])
 
 
 @pytest.mark.parametrize(

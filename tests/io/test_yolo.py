@@ -9,6 +9,7 @@ from PIL import Image
 
 from eigencontour_d2 import InputError, check_dataset, read_dataset
 from eigencontour_d2.io.formats.table import inspect_dataset, with_split
+from eigencontour_d2.io.sources import open_source
 
 
 def row(index, points):
@@ -77,6 +78,16 @@ def test_images_apart_take_only_the_labels_own_split(tmp_path):
     assert files_of(dataset) == ["train/a.jpg", "train/negative.jpg"] and names_of(dataset) == ["1"]
 
 
+def test_a_split_with_no_label_file_is_not_taken_for_negatives(tmp_path):
+    write_pair(tmp_path, images="images/train", labels="images/train")  # beside their images
+    write_pair(tmp_path, images="images/val", labels="labels/valid")
+    save(tmp_path / "images/test/a.jpg")
+    layout = "".join(f"{split}: images/{split}\n" for split in ("train", "val", "test"))
+    dataset = inspect_dataset(save(tmp_path / "data.yaml", f"{layout}nc: 2"))
+    assert (len(dataset.images), len(dataset)) == (1, 1) and "test images" in dataset.notes[0]
+    assert len(dataset.problems) == 1 and "labels/val/a.txt" in dataset.problems[0]
+
+
 def test_shares_are_of_the_image_as_a_viewer_turns_it(tmp_path):
     write_pair(tmp_path)
     exif = Image.Exif()
@@ -121,6 +132,7 @@ def test_check_lists_faults_by_file_and_line(tmp_path):
         ("train: images\nnames: [a, b]\nkpt_shape: [2, 2]", ROW, "keypoints"),
         ("train: images\nnames: {999999999: a}", ROW, "up to 100,000"),
         ("train: images", ROW, "no `names`"),
+        ("names: [a, b]", ROW, "lists no `train`"),
         ("train: [", ROW, "not valid YAML"),
     ],
 )
@@ -128,6 +140,15 @@ def test_refusals(tmp_path, layout, text, cause):
     write_pair(tmp_path, text=text)
     with pytest.raises(InputError, match=cause):
         read_dataset(save(tmp_path / "data.yaml", layout))
+
+
+def test_predicting_names_a_damaged_image_and_minds_no_label(tmp_path):
+    write_pair(tmp_path, text="a fault")
+    path = save(tmp_path / "data.yaml", "train: images\nnames: [a, b]")
+    assert open_source([path], None).count == 1
+    save(tmp_path / "images/b.jpg", "no image")
+    with pytest.raises(InputError, match=r"b\.jpg is truncated"):
+        open_source([path], None)
 
 
 WORDS = st.sampled_from(["0", "1", "0.2", "0.8", "0.5", "-1", "1e999", "nan", "x", "\n", ""])

@@ -1,6 +1,7 @@
 """What the readers of label folders share: they collect objects, which are then checked as COCO's are."""
 
 import os
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -83,6 +84,8 @@ class Collector:
 
         A shape is one of `Outlines`, or a COCO segmentation. An object without one has a COCO `box`.
         """
+        if isinstance(class_name, str):  # files from two systems may spell one accent in two ways
+            class_name = unicodedata.normalize("NFC", class_name)
         entry = {"image_id": image_id, "class": class_name, "bbox": box, WHERE: where}
         if isinstance(shape, Outlines):
             self.packer.pack_shape(entry, shape)

@@ -1,5 +1,6 @@
 """GeoJSON: QuPath's, in pixels, and that of GIS tools, in map coordinates."""
 
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,7 +15,13 @@ from eigencontour_d2.io.fields import id_key, shown
 from eigencontour_d2.io.formats.collecting import NO_IMAGE, Collector
 from eigencontour_d2.io.formats.listing import Listing
 from eigencontour_d2.io.formats.writing import DECIMALS, Labelled, Writer
-from eigencontour_d2.io.georeference import LONGITUDE_LATITUDE, Georeference, georeference_of, named_crs
+from eigencontour_d2.io.georeference import (
+    LONGITUDE_LATITUDE,
+    Georeference,
+    georeference_of,
+    named_crs,
+    world_suffixes,
+)
 from eigencontour_d2.shapes.outlines import Outlines, offsets_of
 from eigencontour_d2.shapes.polygons import geometries
 
@@ -216,7 +223,9 @@ class FormatWriter(Writer):
         name = self._place_image(labelled, image.split, stem)
         header: dict[str, Any] = {"type": "FeatureCollection"}
         vertices = labelled.shapes.vertices.round(DECIMALS)
-        if place:
+        if place and image.path:
+            for suffix in world_suffixes(image.path):
+                shutil.copyfile(image.path.with_suffix(suffix), self._new_file(image.split, stem + suffix))
             authority = place.crs and place.crs.to_authority()
             vertices = place.to_map(vertices, None if authority else LONGITUDE_LATITUDE)
             if authority and ":".join(authority) != LONGITUDE_LATITUDE:

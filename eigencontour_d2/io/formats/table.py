@@ -53,12 +53,20 @@ def is_label_file(name: PathLike) -> bool:
     return bool(split) or path.suffix.lower() in (".json", ".yaml", ".yml", ".geojson")
 
 
+def _listed_splits(path: Path) -> list[str] | None:
+    """None where there is no `data.yaml`."""
+    from eigencontour_d2.io.formats.yolo_layout import find_layout, listed_splits
+
+    found = find_layout(path)
+    return list(listed_splits(found[1])) if found else None
+
+
 def splits_of(path: Path) -> list[str]:
     """Those that a `data.yaml` lists, or that folders are named after."""
     if not (path.is_dir() or (path.is_file() and BY_SUFFIX.get(path.suffix.lower()) == "yolo")):
         return []
-    if found := _module("yolo").find_layout(path):
-        return list(_module("yolo").listed_splits(found[1]))
+    if (listed := _listed_splits(path)) is not None:
+        return listed
     folders = [*path.glob("*/"), *path.glob("*/*/")]
     named = {split_named(folder.relative_to(path).parts) for folder in folders if folder.is_dir()}
     return [split for split in SPLITS if split in named]
@@ -82,7 +90,7 @@ def _file_format(path: Path) -> str:
 
 def _folder_format(listing: Listing) -> str:
     """A COCO file among other labels would have been named."""
-    if _module("yolo").find_layout(listing.path):
+    if _listed_splits(listing.path) is not None:
         return "yolo"
     in_json = set(map(json_format, listing.files(".json")))
     signs = {

@@ -4,8 +4,7 @@ import math
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path, PureWindowsPath
-from typing import Any
+from pathlib import Path
 
 import numpy as np
 import yaml
@@ -14,87 +13,34 @@ from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import read_text
 from eigencontour_d2.io.dataset import CocoDataset, ImageRecord
 from eigencontour_d2.io.decoding import image_size
-from eigencontour_d2.io.fields import id_key, shown
+from eigencontour_d2.io.fields import shown
 from eigencontour_d2.io.finding import IMAGE_SUFFIXES, files_below
 from eigencontour_d2.io.formats.collecting import NO_IMAGE, Collector, drawn_shape
 from eigencontour_d2.io.formats.listing import SPLITS, Listing
 from eigencontour_d2.io.formats.writing import Labelled, Writer
+from eigencontour_d2.io.formats.yolo_layout import (
+    Layout,
+    find_layout,
+    listed_names,
+    listed_splits,
+    nearest_path,
+)
 from eigencontour_d2.io.image_files import fingerprint_of
 from eigencontour_d2.io.own_files import is_job_folder
 from eigencontour_d2.io.splitting import USUAL_FRACTION, held_out
 from eigencontour_d2.limits import MAX_CLASSES
 from eigencontour_d2.shapes.bridges import bridged, bridged_parts
 
-YAML_SUFFIXES = (".yaml", ".yml")
 NAME_LISTS = ("classes.txt", "obj.names", "classes.names")
 REACH = 1  # past the image, in its sides; a number further out is in pixels
-Layout = dict[str, Any]
 Pair = tuple[Path, Path, str]  # an image, its label file, and its split
 
 
-def _layout_in(path: Path) -> Layout | None:
-    try:
-        # With every value as text, so that a class called `no` or `007` keeps its name.
-        content = yaml.load(read_text(path), getattr(yaml, "CBaseLoader", yaml.BaseLoader))
-    except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
-    is_layout = isinstance(content, dict) and content.keys() & {"names", "nc"}
-    return {"val": content.get("valid") or content.get("validation"), **content} if is_layout else None
-
-
-def find_layout(path: Path) -> tuple[Path, Layout] | None:
-    """The `data.yaml` that is named, or the one in a folder."""
-    files = sorted(path.iterdir()) if path.is_dir() else [path]
-    files = [file for file in files if file.suffix.lower() in YAML_SUFFIXES and file.name[0] != "."]
-    found = [(file, layout) for file in files if (layout := _layout_in(file))]
-    if len(found) > 1:
-        raise InputError(f"{path} holds both {found[0][0].name} and {found[1][0].name}; name one of them")
-    if not found and path.suffix.lower() in YAML_SUFFIXES:
-        raise InputError(f"{path} is not a YOLO data set: it lists no `names`")
-    return found[0] if found else None
-
-
-def listed_splits(layout: Layout) -> dict[str, list[str]]:
-    """Each split's folders and lists of images. One that repeats the training images is none."""
-    splits: dict[str, list[str]] = {}
-    for split in SPLITS:
-        listed = layout[split] if isinstance(layout.get(split), list) else [layout.get(split)]
-        entries = [entry for entry in listed if isinstance(entry, str) and entry not in ("", "null", "~")]
-        if entries and entries not in splits.values():
-            splits[split] = entries
-    return splits
-
-
-def _class_names(layout: Layout, file: Path) -> list[str]:
-    names = layout.get("names")
-    if "kpt_shape" in layout:
-        raise InputError(f"{file} describes keypoints, and not outlines")
-    if isinstance(names, list):
-        names = dict(enumerate(names))
-    elif not names:
-        count = id_key(layout.get("nc"))
-        names = {count - 1: str(count - 1)} if isinstance(count, int) else None
-    if isinstance(names, dict) and all(isinstance(name, str) for name in names.values()):
-        by_index: dict[Any, str] = {id_key(key): name for key, name in names.items()}
-        if by_index and all(isinstance(key, int) and 0 <= key < MAX_CLASSES for key in by_index):
-            return [by_index.get(index, str(index)) for index in range(max(by_index) + 1)]
-    raise InputError(
-        f"{file}: `names` must be a list of up to {MAX_CLASSES:,} names, or a map from 0, 1, ..."
-    )
-
-
-def _nearest(entry: str, folders: Sequence[Path]) -> Path | None:
-    """The path as it stands, or else its longest end that exists: Roboflow's start with `../` in error."""
-    parts = PureWindowsPath(entry).parts
-    ends = [Path(entry.replace("\\", "/")), *(Path(*parts[start:]) for start in range(1, len(parts)))]
-    paths = (Path(os.path.normpath(folder / end)) for end in ends for folder in folders)
-    return next(filter(Path.exists, paths), None)
-
-
 def _label_file(image: Path) -> Path:
-    """Ultralytics' rule: the last `images` folder becomes `labels`."""
+    """Ultralytics' rule, by which the last `images` folder becomes `labels`; or else beside the image."""
     before, images, after = str(image).rpartition(f"{os.sep}images{os.sep}")
-    return Path(f"{before}{images.replace('images', 'labels')}{after.rpartition('.')[0]}.txt")
+    usual = Path(f"{before}{images.replace('images', 'labels')}{after.rpartition('.')[0]}.txt")
+    return usual if usual.exists() or not image.with_suffix(".txt").exists() else image.with_suffix(".txt")
 
 
 def _images_at(path: Path, folders: list[Path], collector: Collector) -> list[Path]:
@@ -103,27 +49,40 @@ def _images_at(path: Path, folders: list[Path], collector: Collector) -> list[Pa
         return [file for file in files if file.suffix.lower() in IMAGE_SUFFIXES]
     images = []
     for number, line in enumerate(read_text(path).splitlines(), 1):
-        if line.strip() and (image := _nearest(line.strip(), [path.parent, *folders])):
+        if line.strip() and (image := nearest_path(line.strip(), [path.parent, *folders])):
             images.append(image)
         elif line.strip():
-            collector.problems.append(f"{collector.name_of(path)}, line {number}: {shown(line)} is missing")
+            collector.problems.append(
+                f"image {shown(line)} ({collector.name_of(path)}, line {number}) is missing"
+            )
     return images
 
 
 def _listed_pairs(file: Path, layout: Layout, collector: Collector) -> list[Pair]:
     listing = collector.listing
-    pairs: dict[Path, Pair] = {}
-    root = _nearest(str(layout.get("path") or "."), [file.parent, file.parent.parent / "datasets"])
+    if not (splits := listed_splits(layout)):
+        raise InputError(f"{file} lists no `train`, `val` or `test` images")
+    root = nearest_path(str(layout.get("path") or "."), [file.parent, file.parent.parent / "datasets"])
     folders = [folder for folder in (root, file.parent, listing.image_root) if folder]
-    for split, entries in listed_splits(layout).items():
-        for entry in entries if listing.split in ("", split) else []:
-            if path := _nearest(entry, folders):
-                for image in _images_at(path, folders, collector):
-                    pairs.setdefault(image, (image, _label_file(image), split))
-            elif split == "test" and not listing.split:  # exports list it even when it is empty
-                collector.remark("folders of test images are missing", entry)
-            else:
-                collector.problems.append(f"its {split} images, {shown(entry)}, are not in {folders[0]}")
+    pairs: dict[Path, Pair] = {}
+    for split in [listing.split] if listing.split else splits:
+        paths = {entry: nearest_path(entry, folders) for entry in splits[split]}
+        images = [image for path in paths.values() if path for image in _images_at(path, folders, collector)]
+        texts = list(map(_label_file, images))
+        faults = [
+            f"its {split} images, {shown(entry)}, are not in {folders[0]}"
+            for entry in paths
+            if not paths[entry]
+        ]
+        if texts and not any(map(Path.exists, texts)):
+            faults.append(f"none of its {split} images has a label file, such as {texts[0]}")
+        if split == "test" and not listing.split:  # exports list it even when it is empty or unlabelled
+            for fault in faults:
+                collector.remark("splits are passed over", fault)
+        else:
+            collector.problems += faults
+        for image, text in zip(images, texts, strict=True) if not faults else []:
+            pairs.setdefault(image, (image, text, split))
     return list(pairs.values())
 
 
@@ -190,10 +149,20 @@ def _add_row(collector: Collector, image_id: int, size: tuple[int, int], line: s
         collector.add(image_id, int(index), None, where, [x - across / 2, y - down / 2, across, down])
 
 
+def _add_rows(collector: Collector, image_id: int, size: tuple[int, int], label_file: Path) -> None:
+    name, seen = collector.name_of(label_file), {""}  # Ultralytics drops a repeated row too
+    with collector.faults_of(label_file):
+        for number, line in enumerate(read_text(label_file).splitlines() if label_file.exists() else [], 1):
+            if (line := line.strip()) not in seen:
+                seen.add(line)
+                with collector.faults_of(where := f"{name}, line {number}"):
+                    _add_row(collector, image_id, size, line, where)
+
+
 def read(listing: Listing) -> CocoDataset:
     collector = Collector(listing)
     if found := find_layout(listing.path):
-        collector.class_names = _class_names(found[1], found[0])
+        collector.class_names = listed_names(found[1], found[0])
         pairs = _listed_pairs(*found, collector)
         _remark_strays(pairs, found[1], collector)
     else:
@@ -203,17 +172,9 @@ def read(listing: Listing) -> CocoDataset:
             collector.class_names = [line.strip() for line in read_text(names).strip().splitlines()]
         pairs = _bare_pairs(collector)
     for image, label_file, split in pairs:
-        with collector.faults_of(label_file):
-            size, name = image_size(image), collector.name_of(label_file)
-            image_id = collector.add_image(image, size, label_file, split)
-            seen = {""}  # Ultralytics drops a repeated row too
-            for number, line in enumerate(
-                read_text(label_file).splitlines() if label_file.exists() else [], 1
-            ):
-                if (line := line.strip()) not in seen:
-                    seen.add(line)
-                    with collector.faults_of(where := f"{name}, line {number}"):
-                        _add_row(collector, image_id, size, line, where)
+        with collector.faults_of(f"image {collector.name_of(image)}"):
+            size = image_size(image)
+            _add_rows(collector, collector.add_image(image, size, label_file, split), size, label_file)
     if not (pairs or collector.problems):
         collector.problems.append(
             "no image fits its YOLO labels, which need the images' sizes; give --images"
