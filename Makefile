@@ -2,6 +2,9 @@ CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(
 PREFIX := $(CURDIR)/.conda
 BIN := .conda/bin
 READY := .conda/ready
+# detectron2 has no build for the newest Pythons, so what needs no torch is tested in a plain install of its own.
+PLAIN := .conda-plain
+PLAIN_TESTS := $(addprefix tests/,io metrics grouping study viz inference)
 # For the tracking recipe. With their dependencies, pip would put a second OpenCV over conda's.
 TRACKING := supervision==0.34.4 trackers==2.6.1 pydeprecate==0.16.0
 
@@ -12,8 +15,10 @@ demo: $(READY)
 	$(BIN)/eigencontour demo
 
 # The tests' networks are too small to share out, so each core takes test files of its own.
-test: $(READY)
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
+PYTEST := -m pytest -n auto --maxprocesses 4 --dist loadfile
+test: $(READY) $(PLAIN)/ready
+	OMP_NUM_THREADS=1 $(PLAIN)/bin/python $(PYTEST) $(PLAIN_TESTS)
+	OMP_NUM_THREADS=1 $(BIN)/python $(PYTEST) $(addprefix --ignore=,$(PLAIN_TESTS))
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -26,4 +31,11 @@ $(READY): environment.yml setup.py
 	"$(CONDA)" env create --yes --quiet --prefix "$(PREFIX)" --file environment.yml
 	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
 	$(BIN)/python -m pip install --quiet --no-deps $(TRACKING)
+	touch $@
+
+$(PLAIN)/ready: .python-version setup.py | $(READY)
+	rm -rf $(PLAIN)
+	"$(CONDA)" create --yes --quiet --prefix "$(CURDIR)/$(PLAIN)" --override-channels --channel conda-forge \
+		python=$(shell cat .python-version) pip
+	$(PLAIN)/bin/python -m pip install --quiet --editable '.[gis,imagej,onnx]' hypothesis pytest pytest-xdist
 	touch $@

@@ -225,3 +225,14 @@ def test_no_config_runs_code(tmp_path):
     with pytest.raises(InputError, match=r"a\.yaml"):
         get_config(tmp_path / "a.yaml")
     assert not (tmp_path / "ran").exists()
+
+
+def test_check_and_train_name_shared_images(scenes, tmp_path, cli):
+    content = json.loads((scenes / "val.json").read_text())
+    shutil.copytree(scenes / "images", tmp_path / "images")
+    shutil.copy(scenes / "images/train_0003.jpg", tmp_path / "images" / content["images"][0]["file_name"])
+    words = [scenes / "train.json", "--val", scenes / "val.json", "--images", tmp_path / "images"]
+    message = "1 of the 6 validation images are also in the training set"
+    assert message in cli("check", *words)[1]
+    errors = cli("train", *words, "-o", tmp_path / "run", "--config", "quick_schedules/detector")[2]
+    assert message in errors and "train_0003.jpg" in errors

@@ -1,4 +1,3 @@
-import json
 import shutil
 
 import cv2
@@ -82,14 +81,3 @@ def test_a_single_image_is_cut_into_regions(tmp_path, split):
     assert 15 < len(val) < 35 and len(train) + len(val) >= 100
     x0, y0, x1, y1 = val.outlines.boxes().T
     assert (parts[1][((y0 + y1) / 2).astype(int), ((x0 + x1) / 2).astype(int)] > 150).all()
-
-
-def test_check_and_train_name_shared_images(scenes, tmp_path, cli):
-    content = json.loads((scenes / "val.json").read_text())
-    shutil.copytree(scenes / "images", tmp_path / "images")
-    shutil.copy(scenes / "images/train_0003.jpg", tmp_path / "images" / content["images"][0]["file_name"])
-    words = [scenes / "train.json", "--val", scenes / "val.json", "--images", tmp_path / "images"]
-    message = "1 of the 6 validation images are also in the training set"
-    assert message in cli("check", *words)[1]
-    errors = cli("train", *words, "-o", tmp_path / "run", "--config", "quick_schedules/detector")[2]
-    assert message in errors and "train_0003.jpg" in errors
