@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import tifffile
 from doc_programs import ROOT, run_blocks, shortened
+from label_folders import names_of
 from pycocotools import mask as mask_api
 
 from eigencontour_d2 import (
@@ -53,13 +54,19 @@ def test_prelabels_are_the_csvs_objects_in_every_format(model, photos, tmp_path,
     assert cli("predict", model, photos, "-o", found, "--csv", "--to", *WRITTEN_FORMATS)[0] == 0
     with (found / "objects.csv").open(newline="") as stream:
         rows = list(csv.DictReader(stream))
+    predictor = load_predictor(model)
+    masks = [rle for path in sorted(photos.iterdir()) for rle in predictor(path).objects().rles()]
     for name in ("coco", "yolo", "labelme", "geojson"):
         dataset = read_dataset(found / name)
+        names = [image.file_name.rpartition("/")[2] for image in dataset.images]
         assert len(dataset.images) == 6 and len(dataset) == len(rows) > 5
         assert np.median(np.diff(dataset.outlines.vertex_offsets)) < 25
-        assert evaluate(dataset, found / "results.json")["AP75"] > 99
+        order = sorted(range(len(dataset)), key=lambda row: names[dataset.image_index[row]])
+        ious = np.diag(mask_api.iou(list(map(dataset.rle, order)), masks, [0] * len(masks)))
+        assert ious.mean() > 0.96 and ious.min() > 0.9
+        assert [names_of(dataset)[row] for row in order] == [row["class"] for row in rows]
     labels = tifffile.imread(found / "labels/masks/val_0001.tif")
-    objects = load_predictor(model)(photos / "val_0001.jpg").objects()
+    objects = predictor(photos / "val_0001.jpg").objects()
     own_rows = [int(row["object"]) for row in rows if row["file_name"].endswith("val_0001.jpg")]
     assert labels.dtype == np.uint16 and np.unique(labels).tolist() == [0, *own_rows]
     assert all(mask_api.decode(rle)[labels == id_].mean() > 0.99 for id_, rle in enumerate(objects.rles(), 1))
