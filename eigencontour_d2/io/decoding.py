@@ -14,7 +14,7 @@ from PIL import ExifTags, Image, ImageOps
 
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike, read_json
-from eigencontour_d2.io.rasters import Raster, damaged, refuse_oversized
+from eigencontour_d2.io.rasters import Raster, damaged, refuse_oversized, white_of
 from eigencontour_d2.limits import MAX_IMAGE_PIXELS
 from eigencontour_d2.parallel import one_opencv_thread
 
@@ -46,12 +46,15 @@ def file_frames(path: PathLike, wants_channels: bool = False) -> list[Opener]:
     try:  # the header is judged before any memory is spent
         with Image.open(path) as header:
             pixels, has_alpha = header.width * header.height, header.has_transparency_data
+            is_upright_rgba = header.mode == "RGBA" and header.format == "PNG" and "exif" not in header.info
             count = getattr(header, "n_frames", 1) if is_tiff or header.format in ANIMATED_FORMATS else 1
     except Image.DecompressionBombError:
         pixels = MAX_IMAGE_PIXELS + 1
     except PILLOW_ERRORS:
         return [partial(_by_opencv, path)]
     refuse_oversized(path, pixels)
+    if count == 1 and is_upright_rgba:
+        return [partial(_rgba_by_opencv, path)]
     if count > 1 or has_alpha:
         return [partial(_by_pillow, path, index) for index in range(count)]
     return [partial(_by_opencv, path)]
@@ -84,9 +87,9 @@ def image_size(path: Path) -> tuple[int, int]:
     return raster.height, raster.width
 
 
-def _decoded(content: bytes) -> np.ndarray | None:
+def _decoded(content: bytes, flags: int = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR) -> np.ndarray | None:
     with contextlib.suppress(cv2.error):
-        return cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR)
+        return cv2.imdecode(np.frombuffer(content, np.uint8), flags)
     return None
 
 
@@ -102,6 +105,15 @@ def _by_opencv(path: Path) -> Raster:
     if pixels is None:
         return _by_pillow(path, 0)
     return Raster.of(pixels if pixels.ndim == 2 else cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB), path)
+
+
+@one_opencv_thread()
+def _rgba_by_opencv(path: Path) -> Raster:
+    """Most screenshots and many data sets have an alpha channel that hides nothing."""
+    pixels = _decoded(path.read_bytes(), cv2.IMREAD_UNCHANGED)
+    if pixels is None or pixels[..., 3].min() < white_of(pixels.dtype):
+        return _by_pillow(path, 0)
+    return Raster.of(cv2.cvtColor(pixels, cv2.COLOR_BGRA2RGB), path)
 
 
 def _by_pillow(path: Path, frame: int) -> Raster:

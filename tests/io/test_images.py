@@ -81,3 +81,13 @@ def test_folders_give_only_their_images(tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     assert find_images([tmp_path, tmp_path / "b.JPG"]) == [tmp_path / "b.JPG", tmp_path / "sub/a.png"]
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.uint16])
+def test_an_alpha_channel_that_hides_nothing_changes_nothing(tmp_path, dtype):
+    colours = np.random.default_rng(0).integers(0, 200, (20, 30, 3)).astype(dtype)
+    cv2.imwrite(str(tmp_path / "rgb.png"), colours)
+    cv2.imwrite(
+        str(tmp_path / "rgba.png"), np.dstack([colours, np.full((20, 30), np.iinfo(dtype).max, dtype)])
+    )
+    assert np.array_equal(read_image(tmp_path / "rgba.png"), read_image(tmp_path / "rgb.png"))
