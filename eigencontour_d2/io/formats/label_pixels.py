@@ -1,5 +1,7 @@
 """One label image or mask file, as its objects' masks."""
 
+import io
+import struct
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +15,8 @@ from eigencontour_d2.io.rasters import damaged, refuse_oversized
 from eigencontour_d2.limits import MAX_RLE_RUNS
 from eigencontour_d2.shapes.label_images import LabelMasks, label_masks
 
+PNG_START = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
+PNG_HEADER, PNG_PALETTE = struct.Struct(">IIBB"), 3  # width, height, bits and the kind of colour
 VOID = 255  # in a palette, PASCAL VOC's and DAVIS's mark for pixels that are not labelled
 BLURRED_LEVELS, BLURRED_RUN = 8, 2  # a blurred edge makes at least so many levels, in runs so short
 MAX_GREY_SHARE = 0.5  # of a blurred mask's white pixels
@@ -23,25 +27,23 @@ class LabelImage(NamedTuple):
     masks: LabelMasks
 
 
-def _tiff_values(path: Path) -> np.ndarray:
-    from eigencontour_d2.io.tiff import stored_values
-
-    return stored_values(path)
-
-
-def _stored_values(path: Path, start: bytes) -> tuple[np.ndarray, bool]:
+def _stored_values(path: Path, content: bytes) -> tuple[np.ndarray, bool]:
     """The file's own numbers, and whether they are indices into a palette."""
-    if start in TIFF_STARTS:
-        return _tiff_values(path), False
-    with Image.open(path) as header:
-        refuse_oversized(path, header.width * header.height)
-        if header.mode != "P":
-            values = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)  # the quicker by far
-            if values is not None and header.mode not in ("RGB", "RGBA", "LA"):
-                return values, False
-            if values is not None and values.ndim == 3:
-                return values[..., [2, 1, 0, 3][: values.shape[2]]], False
-        return np.asarray(header), header.mode == "P"
+    if content.startswith(TIFF_STARTS):
+        from eigencontour_d2.io.tiff import stored_values
+
+        return stored_values(path), False
+    if content.startswith(PNG_START):
+        width, height, _, colour_type = PNG_HEADER.unpack_from(content, len(PNG_START))
+        refuse_oversized(path, width * height)
+        if colour_type != PNG_PALETTE:  # OpenCV is the quicker, and keeps 16 bits of colour
+            values = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
+            if values is None:
+                raise damaged(path)
+            return values if values.ndim == 2 else values[..., [2, 1, 0, 3][: values.shape[2]]], False
+    with Image.open(io.BytesIO(content)) as image:
+        refuse_oversized(path, image.width * image.height)
+        return np.asarray(image), image.mode == "P"
 
 
 def _ids(values: np.ndarray) -> np.ndarray:
@@ -82,13 +84,12 @@ def _transposed(ids: np.ndarray) -> np.ndarray:
 
 def read_label_image(path: Path) -> LabelImage:
     """Regions to ignore get negative ids, as StarDist has them."""
-    with path.open("rb") as stream:
-        start = stream.read(4)
+    content = path.read_bytes()
     try:
-        values, has_palette = _stored_values(path, start)
-    except (OSError, SyntaxError, EOFError, cv2.error, Image.DecompressionBombError):
+        values, has_palette = _stored_values(path, content)
+    except (OSError, SyntaxError, EOFError, struct.error, cv2.error, Image.DecompressionBombError):
         raise damaged(path) from None
-    is_lossy = start.startswith(JPEG_START)
+    is_lossy = content.startswith(JPEG_START)
     columns = _transposed(_sharpened(np.atleast_3d(values).max(axis=2)) if is_lossy else _ids(values))
     masks = label_masks(columns)
     if has_palette and len(masks.ids) > 1 and masks.ids[-1] == VOID and masks.ids[-2] < VOID - 1:

@@ -108,9 +108,14 @@ class Listing:
         paths = sorted(files_below(self.folder, self._is_left_out), key=str)
         return [path for path in paths if not self.split or (self.split_of(path) or "train") == self.split]
 
+    @cached_property
+    def _suffixes(self) -> list[tuple[Path, str]]:
+        return [
+            (path, path.suffix.lower()) for path in (self._below if self.path == self.folder else [self.path])
+        ]
+
     def files(self, *suffixes: str) -> list[Path]:
-        paths = self._below if self.path == self.folder else [self.path]
-        return [path for path in paths if path.suffix.lower() in suffixes]
+        return [path for path, suffix in self._suffixes if suffix in suffixes]
 
     def json_files(self, format_name: str) -> list[Path]:
         """With any that is too damaged to tell its format, but has an image's name."""

@@ -15,10 +15,12 @@ BY_PRODUCT = re.compile(r"_(flows|cp_output|outlines)$")  # Cellpose leaves thes
 
 def marked_masks(paths: list[Path]) -> list[Path]:
     """Those that their name or a folder marks as masks. The folders that all of them lie in say nothing."""
-    folders = {path.parent for path in paths}
-    depth = len(commonprefix([folder.parts for folder in folders]))
-    marked = {each for each in folders if any(map(LABEL_FOLDER.fullmatch, each.parts[depth:]))}
-    return [path for path in paths if path.parent in marked or MASK_ENDING.search(path.stem)]
+    parents = [path.parts[:-1] for path in paths]
+    folders = list(set(parents))
+    depth = len(commonprefix(folders))
+    marked = {folder for folder in folders if any(map(LABEL_FOLDER.fullmatch, folder[depth:]))}
+    pairs = zip(paths, parents, strict=True)
+    return [path for path, parent in pairs if parent in marked or MASK_ENDING.search(path.stem)]
 
 
 def _has_nameless_siblings(mask: Path, pairing: Pairing) -> bool:
@@ -30,9 +32,10 @@ def _has_nameless_siblings(mask: Path, pairing: Pairing) -> bool:
 
 def image_of(mask: Path, pairing: Pairing) -> tuple[Path | None, bool]:
     """Its image, and whether it is one object's mask, in a folder with that image's name."""
-    stem, is_in_masks = MASK_ENDING.sub("", mask.stem), LABEL_FOLDER.fullmatch(mask.parent.name)
+    above, folder, _ = ("", *mask.parts)[-3:]
+    stem, is_in_masks = MASK_ENDING.sub("", mask.stem), LABEL_FOLDER.fullmatch(folder)
     by_name = pairing.image_for(mask, mask.stem, *(stem + ending for ending in IMAGE_ENDINGS))
-    by_folder = pairing.image_for(mask, (mask.parent.parent if is_in_masks else mask.parent).name)
+    by_folder = pairing.image_for(mask, above if is_in_masks else folder)
     if not by_folder:
         return by_name, False
     # A folder of label images may happen to have the name of one of their images.

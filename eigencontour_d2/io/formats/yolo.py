@@ -1,5 +1,6 @@
 """Ultralytics' segmentation labels: a text file an image, with a class and a polygon in shares a line."""
 
+import fnmatch
 import math
 import os
 from collections.abc import Sequence
@@ -119,11 +120,11 @@ def _remark_strays(pairs: list[Pair], layout: Layout, collector: Collector) -> N
     """A list of images may take only some of a folder's, so its other label files are no strays."""
     if any(entry.endswith(".txt") for entries in listed_splits(layout).values() for entry in entries):
         return
-    used = {label_file for _, label_file, _ in pairs}
-    for folder in sorted({label_file.parent for label_file in used}):
-        for path in sorted(set(folder.glob("[!.]*.txt")) - used):
-            if path.name not in NAME_LISTS:
-                collector.remark(NO_IMAGE, path)
+    used = {os.path.split(label_file) for _, label_file, _ in pairs}  # paths take long to compare
+    for folder in sorted(filter(os.path.isdir, {folder for folder, _ in used})):
+        for name in sorted(fnmatch.filter(os.listdir(folder), "[!.]*.txt")):  # noqa: PTH208
+            if (folder, name) not in used and name not in NAME_LISTS:
+                collector.remark(NO_IMAGE, Path(folder, name))
 
 
 def _add_row(collector: Collector, image_id: int, size: tuple[int, int], line: str, where: str) -> None:
