@@ -86,7 +86,6 @@ def convert(
     from eigencontour_d2.io.intensity import PixelRule, checked_channels
 
     check_formats([to])
-    refuse_overwriting(output, data)
     if to == "coco" and Path(output).suffix.lower() != ".json":
         raise InputError(f"{output}: a COCO file's name must end in .json")
     dataset = load_dataset(data, Reading(images, crowds_as_objects, format, class_property))

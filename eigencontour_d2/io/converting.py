@@ -11,9 +11,10 @@ import numpy as np
 from tqdm import tqdm
 
 from eigencontour_d2.errors import InputError
-from eigencontour_d2.files import LOCK, locked, write_json
+from eigencontour_d2.files import LOCK, locked, refuse_overwriting, write_json
 from eigencontour_d2.io.dataset import IMAGE_FOLDER, Category, CocoDataset
 from eigencontour_d2.io.fields import shown
+from eigencontour_d2.io.formats.listing import json_format
 from eigencontour_d2.io.formats.table import new_writer
 from eigencontour_d2.io.formats.writing import Labelled
 from eigencontour_d2.io.image_files import image_root_of, load_picture
@@ -23,6 +24,9 @@ from eigencontour_d2.io.own_files import UNFINISHED
 
 def write_coco(dataset: CocoDataset, path: Path) -> dict[str, int]:
     """The images stay where they are, and the file says where. It gives the counts of what was lost."""
+    refuse_overwriting(path, dataset.source)
+    if path.is_file() and json_format(path) not in ("coco", None):
+        raise InputError(f"{path} holds labels of another kind; write the result elsewhere")
     # CVAT takes only whole numbers as ids, and a class of 0 for none.
     if not all(isinstance(id_, int) and id_ > 0 for id_, _ in dataset.categories):
         dataset = replace(

@@ -132,6 +132,7 @@ def test_nothing_is_written_over(source, tmp_path):
     for output, name, cause in (
         (tmp_path / "out", "yolo", "not empty"),
         (source, "coco", "also an input"),
+        (save(tmp_path / "drawn.json", {"shapes": [], "imagePath": "a.png"}), "coco", "another kind"),
         (tmp_path / "new", "coco", "must end in .json"),
         (tmp_path / "new", "voc", "choose from coco, yolo"),
     ):

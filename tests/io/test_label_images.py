@@ -10,6 +10,7 @@ from references import seeds
 
 from eigencontour_d2 import InputError, Outlines, check_dataset, convert, read_dataset
 from eigencontour_d2.io.image_files import located
+from eigencontour_d2.io.sources import open_source
 from eigencontour_d2.shapes.label_images import label_masks, paint_labels
 
 TOUCHING = [block(5, 5, 20, 20), block(20, 5, 30, 20)]
@@ -157,6 +158,18 @@ def test_masks_alone_are_never_taken_for_the_photos(tmp_path):
     assert len(read_dataset(tmp_path / "masks")) == 2
     with pytest.raises(InputError, match="only masks"):
         located(read_dataset(tmp_path / "masks"))
+
+
+def test_predicting_passes_over_masks_but_not_photos_of_masks(tmp_path):
+    for name in ("a.png", "a_masks.png", "face.jpg", "face_mask.jpg", "lone_mask.png"):
+        save(tmp_path / name)
+    frames = open_source([tmp_path], None).frames(False)
+    assert [frame.record.path.name for frame in frames] == [
+        "a.png",
+        "face.jpg",
+        "face_mask.jpg",
+        "lone_mask.png",
+    ]
 
 
 def test_splits_do_not_mix(tmp_path):

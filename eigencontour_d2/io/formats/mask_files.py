@@ -10,6 +10,7 @@ from eigencontour_d2.io.formats.listing import LABEL_FOLDER, Pairing
 
 MASK_ENDING = re.compile(r"[-_.](cp_)?(masks?|labels?|gt|seg)$", re.IGNORECASE)
 IMAGE_ENDINGS = ("", "_img", "_image")
+LOSSLESS_SUFFIXES = (".png", ".tif", ".tiff", ".bmp", ".gif")
 BY_PRODUCT = re.compile(r"_(flows|cp_output|outlines)$")  # Cellpose leaves these beside the images
 
 
@@ -48,8 +49,9 @@ def image_of(mask: Path, pairing: Pairing) -> tuple[Path | None, bool]:
 
 
 def paired_masks(paths: list[Path]) -> set[Path]:
-    """Those of these files that are masks of others of them."""
-    masks, found = set(marked_masks(paths)), set()
+    """Those of these files that are masks of others of them. A JPEG is likelier a photo, as of a face mask."""
+    masks = {path for path in marked_masks(paths) if path.suffix.lower() in LOSSLESS_SUFFIXES}
+    found = set()
     pairing = Pairing(path for path in paths if masks and path not in masks)
     for mask in masks:
         with suppress(InputError):  # it could be of several
