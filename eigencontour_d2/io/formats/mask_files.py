@@ -49,7 +49,7 @@ def image_of(mask: Path, pairing: Pairing) -> tuple[Path | None, bool]:
 
 
 def paired_masks(paths: list[Path]) -> set[Path]:
-    """Those of these files that are masks of others of them. A JPEG is likelier a photo, as of a face mask."""
+    """Those files that are masks of others among them. A JPEG is likelier a photo, as of a face mask."""
     masks = {path for path in marked_masks(paths) if path.suffix.lower() in LOSSLESS_SUFFIXES}
     found = set()
     pairing = Pairing(path for path in paths if masks and path not in masks)
