@@ -16,6 +16,7 @@ from eigencontour_d2.io.fields import shown
 from eigencontour_d2.io.finding import NameIndex, find_images, name_parts
 from eigencontour_d2.io.images import USUAL_RULE, Picture
 from eigencontour_d2.io.intensity import PixelRule
+from eigencontour_d2.io.own_files import was_written_into
 from eigencontour_d2.io.rasters import Raster
 from eigencontour_d2.parallel import one_opencv_thread, thread_map
 
@@ -35,6 +36,9 @@ class ImageFolder:
         paths = find_images([self.root])
         return paths, NameIndex([path.relative_to(self.root).as_posix() for path in paths])
 
+    def _is_copy(self, path: Path) -> bool:
+        return any(map(was_written_into, path.parents[: len(path.parts) - len(self.root.parts) - 1]))
+
     def find(self, name: str) -> Path:
         path = self.root / name.replace("\\", "/")
         if "\0" not in name and path.is_file():
@@ -43,6 +47,8 @@ class ImageFolder:
         matches = [paths[match] for match in index.matches(name)]
         if not matches:
             raise InputError(f"{shown(name)} is not in {self.root}")
+        if len(matches) > 1:
+            matches = [path for path in matches if not self._is_copy(path)] or matches
         if len(matches) > 1:
             raise InputError(
                 f"{shown(name)} could be {matches[0]} or {matches[1]}; name the folder of images"

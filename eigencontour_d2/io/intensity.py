@@ -24,7 +24,7 @@ BLANK = 10  # noise alone spans less than this many times its standard deviation
 CONTRASTS = (BLANK, 60)
 CONTRAST_SHARE = 0.75  # of the training images' lower quartile
 BRIGHT_QUANTILE = 0.9  # of the training images; dimming a bright image costs more than the reverse
-ALIKE = 0.9  # the correlation of channels that show the same thing
+ALIKE_NOISE, ALIKE_SHARE = 1.5, 0.05  # copies differ by at most this much of their noise, or their spread
 MAX_VALUES = 100_000
 logger = logging.getLogger(__name__)
 _told: set[tuple[Path, str]] = set()
@@ -115,11 +115,16 @@ class PixelRule:
                 _tell(raster, "the first three are used")
             return [0, 1, 2]
         showing = [index for index in range(count) if not spread_of(values[..., [index]]).is_blank] or [0]
-        columns = np.nan_to_num(values[..., showing]).reshape(-1, len(showing))
-        if len(showing) > 1 and not np.corrcoef(columns.T).min() > ALIKE:
+        if not all(_show_the_same(values[..., [showing[0]]], values[..., [index]]) for index in showing[1:]):
             raise InputError(f"{_listing(raster)}; choose up to three, as in --channels 1 2")
         _tell(raster, f"channel {showing[0] + 1} is used, as the others are blank or the same")
         return showing[:1]
+
+
+def _show_the_same(first: np.ndarray, second: np.ndarray) -> bool:
+    """But for gain, offset and noise. Channels that merely correlate may still tell classes apart."""
+    difference = first / np.nanstd(first) - second / np.nanstd(second)
+    return bool(np.nanstd(difference) <= max(ALIKE_NOISE * spread_of(difference).noise, ALIKE_SHARE))
 
 
 def checked_channels(channels: Sequence[int]) -> tuple[int, ...]:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from eigencontour_d2.files import LOCK
 from eigencontour_d2.io.formats.names import WRITTEN_FORMATS
 
 IMAGES = "images.json"
@@ -27,6 +28,11 @@ def _holds_run(folder: Path) -> bool:
 def is_job_folder(folder: Path) -> bool:
     """Whether `train` or `predict` has filled this folder."""
     return _holds_run(folder) or holds_predictions(folder)
+
+
+def was_written_into(folder: Path) -> bool:
+    """Also by `convert`. Images in such a folder are mostly copies."""
+    return (folder / LOCK).exists() or is_job_folder(folder)
 
 
 def is_own_output(folder: Path) -> bool:

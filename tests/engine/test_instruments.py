@@ -109,6 +109,7 @@ def test_the_clock_and_ctrl_c_save_checkpoints(quick_config, monkeypatch, tmp_pa
     cfg = quick_config("quick_schedules/detector", "SOLVER.MAX_ITER", 8, "SOLVER.CHECKPOINT_PERIOD", 0)
     trainer, stop = ContourTrainer(cfg), Stop()
     trainer.register_hooks([stop])
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts without it
     with pytest.raises(KeyboardInterrupt):
         trainer.train()
     assert stop.checkpoints == ["model_0000002.pth"]

@@ -1,4 +1,5 @@
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -125,6 +126,12 @@ def test_names_cannot_collide_or_leave_the_folder(source, tmp_path):
         "_..json",
         "x.json",
     ]
+
+
+def test_copies_below_a_data_set_do_not_hide_its_images(scenes, tmp_path):
+    shutil.copytree(scenes, tmp_path, dirs_exist_ok=True)
+    convert(tmp_path / "val.json", tmp_path / "yolo", "yolo")
+    assert read_dataset(tmp_path / "val.json", tmp_path).images[0].path.parent == tmp_path / "images"
 
 
 def test_nothing_is_written_over(source, tmp_path):

@@ -1,7 +1,10 @@
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from blobs import disc_labels, picture_of
 
+from eigencontour_d2 import InputError
 from eigencontour_d2.io.images import as_picture, as_rgb
 from eigencontour_d2.io.intensity import PixelRule
 from eigencontour_d2.io.rasters import Raster
@@ -46,3 +49,13 @@ def test_ink_on_a_transparent_ground_is_visible(ink):
     is_ink = PLAIN > 100
     pixels = np.dstack([np.full_like(PLAIN, ink)] * 3 + [255 * is_ink.astype(np.uint8)])
     assert np.array_equal(as_rgb(pixels)[..., 0], np.where(is_ink, ink, 255 - ink))
+
+
+@pytest.mark.parametrize(("second_kind", "is_same"), [(1000, True), (1600, False)])
+def test_a_channel_that_tells_two_kinds_apart_is_not_dropped(second_kind, is_same):
+    stack = np.random.default_rng(0).normal(400, 20, (60, 60, 2))
+    stack[5:25, 5:25] += (2000, 1000)
+    stack[35:55, 35:55] += (2000, second_kind)
+    assert np.corrcoef(stack.reshape(-1, 2).T).min() > 0.95
+    with nullcontext() if is_same else pytest.raises(InputError, match="--channels"):
+        assert as_rgb(stack.astype(np.uint16)).shape == (60, 60, 3)

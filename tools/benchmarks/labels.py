@@ -5,6 +5,7 @@ import tempfile
 from argparse import Namespace
 from itertools import cycle, islice
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -81,7 +82,7 @@ def _time_yolo(data: Path, folder: Path) -> None:
     pairs = [(photo, folder / f"people/labels/train/{photo.stem}.txt") for photo in photos]
     _repeat(pairs, YOLO_FILES, folder / "images", folder / "labels")
     (layout := folder / "data.yaml").write_text("train: images\nnames: [person]\n")
-    places = [str(path) for path in (folder / "images", folder / "labels", layout)]
+    places: list[Any] = [str(path) for path in (folder / "images", folder / "labels", layout)]
     ours, theirs = best_times(
         lambda: read_dataset(layout), lambda: DetectionDataset.from_yolo(*places), rounds=2
     )

@@ -2,7 +2,7 @@
 
 import re
 from contextlib import suppress
-from os.path import commonprefix
+from itertools import takewhile
 from pathlib import Path
 
 from eigencontour_d2.errors import InputError
@@ -18,7 +18,8 @@ def marked_masks(paths: list[Path]) -> list[Path]:
     """Those that their name or a folder marks as masks. The folders that all of them lie in say nothing."""
     parents = [path.parts[:-1] for path in paths]
     folders = list(set(parents))
-    depth = len(commonprefix(folders))
+    levels = map(set, zip(*folders, strict=False))
+    depth = len(list(takewhile(lambda names: len(names) == 1, levels)))
     marked = {folder for folder in folders if any(map(LABEL_FOLDER.fullmatch, folder[depth:]))}
     pairs = zip(paths, parents, strict=True)
     return [path for path, parent in pairs if parent in marked or MASK_ENDING.search(path.stem)]
