@@ -87,7 +87,7 @@ def image_size(path: Path) -> tuple[int, int]:
     return raster.height, raster.width
 
 
-def _decoded(content: bytes, flags: int = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR) -> np.ndarray | None:
+def decoded(content: bytes, flags: int = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCOLOR) -> np.ndarray | None:
     with contextlib.suppress(cv2.error):
         return cv2.imdecode(np.frombuffer(content, np.uint8), flags)
     return None
@@ -97,10 +97,10 @@ def _decoded(content: bytes, flags: int = cv2.IMREAD_ANYDEPTH | cv2.IMREAD_ANYCO
 def _by_opencv(path: Path) -> Raster:
     """It is quicker than Pillow, and keeps 16 bits of colour."""
     content = path.read_bytes()
-    pixels = _decoded(content)
+    pixels = decoded(content)
     if pixels is None and content.startswith(JPEG_START):
         # Some cameras leave out the end mark. Every pixel is there if none depends on what follows.
-        first, second = (_decoded(content + filling * 64 + JPEG_END) for filling in (b"\x00", b"\xaa"))
+        first, second = (decoded(content + filling * 64 + JPEG_END) for filling in (b"\x00", b"\xaa"))
         pixels = first if first is not None and second is not None and np.array_equal(first, second) else None
     if pixels is None:
         return _by_pillow(path, 0)
@@ -110,10 +110,12 @@ def _by_opencv(path: Path) -> Raster:
 @one_opencv_thread()
 def _rgba_by_opencv(path: Path) -> Raster:
     """Most screenshots and many data sets have an alpha channel that hides nothing."""
-    pixels = _decoded(path.read_bytes(), cv2.IMREAD_UNCHANGED)
-    if pixels is None or pixels[..., 3].min() < white_of(pixels.dtype):
+    pixels = decoded(path.read_bytes(), cv2.IMREAD_UNCHANGED)
+    if pixels is not None and pixels[..., 3].min() == white_of(pixels.dtype):
+        return Raster.of(cv2.cvtColor(pixels, cv2.COLOR_BGRA2RGB), path)
+    if pixels is None or pixels.dtype != np.uint8:
         return _by_pillow(path, 0)
-    return Raster.of(cv2.cvtColor(pixels, cv2.COLOR_BGRA2RGB), path)
+    return _picture_raster(cv2.cvtColor(pixels, cv2.COLOR_BGRA2RGBA), path, has_alpha=True)
 
 
 def _by_pillow(path: Path, frame: int) -> Raster:
@@ -130,7 +132,10 @@ def pillow_raster(image: Image.Image, name: object = "the image") -> Raster:
     image = ImageOps.exif_transpose(image)
     if image.mode.startswith(("I", "F")):  # converting would clip these at 255
         return Raster.of(np.asarray(image), name)
-    pixels = np.asarray(image.convert("RGBA" if has_alpha else "RGB"))
+    return _picture_raster(np.asarray(image.convert("RGBA" if has_alpha else "RGB")), name, has_alpha)
+
+
+def _picture_raster(pixels: np.ndarray, name: object, has_alpha: bool) -> Raster:
     raster = Raster.of(pixels, name, has_alpha)
     # These formats hold pictures, so an alpha channel that hides nothing is no further band.
     return raster if raster.is_transparent else Raster.of(pixels[..., :3], name)

@@ -1,6 +1,5 @@
 """One label image or mask file, as its objects' masks."""
 
-import io
 import struct
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from eigencontour_d2.errors import InputError
-from eigencontour_d2.io.decoding import JPEG_START, TIFF_STARTS
+from eigencontour_d2.io.decoding import JPEG_START, TIFF_STARTS, decoded
 from eigencontour_d2.io.rasters import damaged, refuse_oversized
 from eigencontour_d2.limits import MAX_RLE_RUNS
 from eigencontour_d2.shapes.label_images import LabelMasks, label_masks
@@ -27,21 +26,21 @@ class LabelImage(NamedTuple):
     masks: LabelMasks
 
 
-def _stored_values(path: Path, content: bytes) -> tuple[np.ndarray, bool]:
+def _stored_values(path: Path, start: bytes) -> tuple[np.ndarray, bool]:
     """The file's own numbers, and whether they are indices into a palette."""
-    if content.startswith(TIFF_STARTS):
+    if start.startswith(TIFF_STARTS):
         from eigencontour_d2.io.tiff import stored_values
 
         return stored_values(path), False
-    if content.startswith(PNG_START):
-        width, height, _, colour_type = PNG_HEADER.unpack_from(content, len(PNG_START))
+    if start.startswith(PNG_START):
+        width, height, _, colour_type = PNG_HEADER.unpack_from(start, len(PNG_START))
         refuse_oversized(path, width * height)
         if colour_type != PNG_PALETTE:  # OpenCV is the quicker, and keeps 16 bits of colour
-            values = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
+            values = decoded(path.read_bytes(), cv2.IMREAD_UNCHANGED)
             if values is None:
                 raise damaged(path)
             return values if values.ndim == 2 else values[..., [2, 1, 0, 3][: values.shape[2]]], False
-    with Image.open(io.BytesIO(content)) as image:
+    with Image.open(path) as image:
         refuse_oversized(path, image.width * image.height)
         return np.asarray(image), image.mode == "P"
 
@@ -84,12 +83,13 @@ def _transposed(ids: np.ndarray) -> np.ndarray:
 
 def read_label_image(path: Path) -> LabelImage:
     """Regions to ignore get negative ids, as StarDist has them."""
-    content = path.read_bytes()
+    with path.open("rb") as stream:
+        start = stream.read(len(PNG_START) + PNG_HEADER.size)
     try:
-        values, has_palette = _stored_values(path, content)
-    except (OSError, SyntaxError, EOFError, struct.error, cv2.error, Image.DecompressionBombError):
+        values, has_palette = _stored_values(path, start)
+    except (OSError, SyntaxError, EOFError, struct.error, Image.DecompressionBombError):
         raise damaged(path) from None
-    is_lossy = content.startswith(JPEG_START)
+    is_lossy = start.startswith(JPEG_START)
     columns = _transposed(_sharpened(np.atleast_3d(values).max(axis=2)) if is_lossy else _ids(values))
     masks = label_masks(columns)
     if has_palette and len(masks.ids) > 1 and masks.ids[-1] == VOID and masks.ids[-2] < VOID - 1:
