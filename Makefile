@@ -37,5 +37,5 @@ $(PLAIN)/ready: .python-version setup.py | $(READY)
 	rm -rf $(PLAIN)
 	"$(CONDA)" create --yes --quiet --prefix "$(CURDIR)/$(PLAIN)" --override-channels --channel conda-forge \
 		python=$(shell cat .python-version) pip
-	$(PLAIN)/bin/python -m pip install --quiet --editable '.[gis,imagej,onnx]' hypothesis pytest pytest-xdist
+	$(PLAIN)/bin/python -m pip install --quiet --editable '.[gis,imagej,onnx]' hypothesis pytest pytest-xdist scikit-image
 	touch $@

@@ -9,13 +9,15 @@ from typing import Any
 __version__ = "0.1.0"
 _HOMES = {
     **dict.fromkeys(
-        ["read_dataset", "convert", "train", "load_predictor", "predict", "evaluate", "export"], "api"
+        ["read_dataset", "convert", "train", "load_predictor", "predict", "evaluate", "analyze", "export"],
+        "api",
     ),
     "Predictor": "inference.predictor",
     "Predictions": "inference.predictions",
     "InputError": "errors",
     "Outlines": "shapes.outlines",
     "ShapeCode": "shapes.code",
+    "ShapeSpace": "shapes.space",
     "fit_code": "shapes.fitting",
     "polygons_to_rles": "shapes.rle",
     "read_coco": "io.formats.coco",

@@ -14,6 +14,7 @@ from eigencontour_d2.files import PathLike, locked, read_json, refuse_overwritin
 from eigencontour_d2.io.dataset import CocoDataset
 from eigencontour_d2.io.formats.listing import Reading
 from eigencontour_d2.io.formats.table import SCORED_SPLITS, check_formats, load_dataset, with_split
+from eigencontour_d2.io.own_files import REPORT, SCORES
 from eigencontour_d2.manifest import USUAL_MIN_SCORE
 
 if TYPE_CHECKING:
@@ -158,7 +159,7 @@ def train(
     with locked(output):
         arguments.set_data(cfg, data, val, images, val_fraction, resume)
         jobs.train(cfg, resume)
-    logger.info("the model and its results are in %s", output)
+    logger.info("the model is in %s; open %s to see how it does", output, Path(output) / REPORT)
     return load_predictor(output)
 
 
@@ -214,7 +215,7 @@ def _predictor(path: PathLike, min_score: float, device: str | None) -> Predicto
     from eigencontour_d2.model_zoo import get_config
 
     predictor = TorchPredictor(path, min_score, get_config(None, {"MODEL.DEVICE": device} if device else {}))
-    if (scores := Path(path) / "scores.json").is_file():
+    if (scores := Path(path) / SCORES).is_file():
         predictor.scores = read_json(scores)
     return predictor
 
@@ -227,6 +228,7 @@ def predict(
     images: PathLike | None = None,
     extras: Collection[str] = (),
     to: Sequence[str] = (),
+    pixel_size: float | None = None,
     **options: Any,
 ) -> dict[str, Any]:
     """Write a model's results for many images into a folder, as `eigencontour predict` does.
@@ -234,15 +236,17 @@ def predict(
     Args:
         model: a predictor, or what `load_predictor` takes.
         inputs: images, folders and videos, or one file of labels, for its images.
-        output: the folder that gets `results.json` and `images.json`.
+        output: the folder that gets `summary.csv`, `results.json` and `images.json`.
         images: the folder of that file's images.
         extras: any of "overlays", "polygons" and "csv".
         to: formats, as in `convert`. Each gets a folder, with the objects as labels to correct.
+        pixel_size: in micrometres, for measurements. It overrules what the images' files say.
         options: those of `load_predictor`, for a model that is given by its path.
 
     Returns:
-        The counts of `images` and `objects`, the `threshold`, and under `failures` a message for each input
-        that could not be read. The others are done. `losses` counts what each of the formats could not hold.
+        The counts of `images`, of `objects` and of those `per_class`, the `threshold`, and under `failures` a
+        message for each input that could not be read. The others are done. `losses` counts what each of the
+        formats could not hold.
 
     >>> predict("run", "val.json", "found", extras=["csv"])["images"]
     6
@@ -250,6 +254,7 @@ def predict(
     True
     """
     from eigencontour_d2.inference.predicting import predict_source
+    from eigencontour_d2.io.pixel_sizes import PixelSize
     from eigencontour_d2.io.sources import open_source
 
     folder = Path(output)
@@ -263,9 +268,10 @@ def predict(
         refuse_overwriting(folder / name, *paths)
     if callable(model) and options:
         raise InputError(f"give {', '.join(options)} to `load_predictor`, or give `predict` the model's path")
+    size = None if pixel_size is None else PixelSize.given(pixel_size)
     source = open_source(paths, images)
     predictor = model if callable(model) else load_predictor(model, **options)
-    return predict_source(predictor, source, folder, extras, formats)
+    return predict_source(predictor, source, folder, extras, formats, size)
 
 
 def evaluate(
@@ -274,11 +280,13 @@ def evaluate(
     max_dets: int | None = None,
     crowds_as_objects: bool = False,
     *,
+    threshold: float | None = None,
+    report: PathLike | None = None,
     images: PathLike | None = None,
     format: str | None = None,
     class_property: str | None = None,
 ) -> dict[str, Any]:
-    """Mask AP, AP_F, Boundary AP and box AP, in percent, and under `per_class` the same for each class.
+    """The APs, precision, recall, F1 and counts, and under `per_class` the same for each class.
 
     Args:
         ground_truth: labels in any format, or a data set from `read_dataset`. Of labels with splits, those
@@ -286,15 +294,23 @@ def evaluate(
         results: a COCO results file, or a predictor to run on the data set's images.
         max_dets: the detections that count, for each image and class. By default COCO's 100, or enough
             for the busiest image.
+        threshold: the score from which a detection is an object. By default it is the model's, if that is
+            known, and otherwise the best one for these images.
+        report: an .html file to write, with curves, the kinds of error and the worst images.
         crowds_as_objects, images, format, class_property: as in `read_dataset`, for a path.
 
     >>> scores = evaluate("val.json", load_predictor("run"))
     >>> round(scores["AP"]) == round(evaluate("val.json", "run/results.json")["AP"])
     True
     """
+    from eigencontour_d2.io.formats.found import recorded_threshold
     from eigencontour_d2.io.formats.results import detections_from, read_results, scored_dataset
-    from eigencontour_d2.metrics.average_precision import score_detections
+    from eigencontour_d2.metrics.review import Review
 
+    if report and Path(report).suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"{report}: a report's name must end in .html")
+    if threshold is not None and not 0 <= threshold <= 1:
+        raise InputError(f"a threshold lies between 0 and 1, and {threshold} does not")
     reading = Reading(images, crowds_as_objects, format, class_property)
     if isinstance(ground_truth, CocoDataset):
         dataset = ground_truth
@@ -304,11 +320,82 @@ def evaluate(
         dataset = scored_dataset(ground_truth, reading, results)
     if not dataset.usable.any():
         raise InputError(f"{dataset.source} has no objects to score against")
-    if not callable(results):
-        return score_detections(dataset, read_results(results, dataset), max_dets)
-    from eigencontour_d2.inference.predicting import coco_results
+    own: float | None
+    if callable(results):
+        from eigencontour_d2.inference.predicting import coco_results
 
-    return score_detections(dataset, detections_from(coco_results(results, dataset), dataset), max_dets)
+        detections, own = detections_from(coco_results(results, dataset), dataset), results.threshold
+    else:
+        detections, own = read_results(results, dataset), recorded_threshold(results)
+    review = Review(dataset, detections, own if threshold is None else threshold, max_dets)
+    if review.is_threshold_chosen:
+        logger.info("the threshold is the best one for these images; --threshold gives your model's own")
+    if report:
+        from eigencontour_d2.viz.run_report import write_report
+
+        write_report(report, review, rule=results.pixel_rule if callable(results) else None)
+        logger.info("open %s to see the mistakes", report)
+    return review.scores
+
+
+def analyze(
+    data: PathLike | CocoDataset,
+    output: PathLike,
+    *,
+    groups: PathLike | None = None,
+    classes: Sequence[str] = (),
+    keep: Sequence[str] = (),
+    modes: int | None = None,
+    space: PathLike | None = None,
+    clusters: int = 6,
+    seed: int = 0,
+    images: PathLike | None = None,
+    crowds_as_objects: bool = False,
+    format: str | None = None,
+    class_property: str | None = None,
+) -> dict[str, Any]:
+    """Find the ways in which shapes vary, their clusters and the oddest, and test whether groups differ.
+
+    Args:
+        data: labels in any format, a folder from `predict`, or a data set from `read_dataset`.
+        output: the folder that gets `report.html`, `shapes.csv` and `space.npz`.
+        groups: a CSV file with `file_name` and `group`, and perhaps `sample`. Without it, they are the
+            classes.
+        classes: only these.
+        keep: any of "size", "pose" and "handedness", which then count as shape.
+        modes: how many to learn; by default 20.
+        space: an earlier analysis's folder or `space.npz`, to apply in place of learning one.
+        clusters: how many to divide the shapes into.
+        seed: of the clusters, the permutations and the folds.
+        images, crowds_as_objects, format, class_property: as in `read_dataset`, for a path.
+
+    Returns:
+        The counts of `shapes`, of `images` and of those `left_out`, each mode's share of the `variance`, the
+        `groups`, and the `p_value` and `auc` of their difference. Those two are None if it cannot be tested.
+
+    >>> result = analyze("train.json", "shapes")
+    >>> result["p_value"] < 0.01, result["auc"] > 0.8
+    (True, True)
+    """
+    from eigencontour_d2.io.formats.found import labels_or_found
+    from eigencontour_d2.shapes.space import USUAL_MODES, ShapeSpace
+    from eigencontour_d2.study import analysis_folder
+    from eigencontour_d2.study.analysis import analysed
+
+    if space and (keep or modes):
+        raise InputError("a saved shape space has its own modes and alignment; leave out --keep and --modes")
+    folder = Path(output)
+    analysis_folder.refuse_other_files(folder, groups)
+    if space and Path(space).is_dir():
+        space = Path(space, analysis_folder.SPACE)
+    chosen = ShapeSpace.load(space) if space else (modes or USUAL_MODES, keep)
+    if not isinstance(data, CocoDataset):
+        data = labels_or_found(data, Reading(images, crowds_as_objects, format, class_property))
+    analysis = analysed(data, groups, classes, chosen, clusters, seed)
+    for sentence in analysis_folder.write(analysis, folder):
+        logger.info("%s", sentence)
+    logger.info("open %s to see the shapes", folder / REPORT)
+    return analysis.report
 
 
 def export(model: PathLike, output: PathLike, min_score: float = USUAL_MIN_SCORE) -> Path:

@@ -117,5 +117,6 @@ def add_eigencontour_config(cfg: Any) -> None:
     cfg.SOLVER.ADAMW.MUON_FACTOR = 0.0  # above 0, new hidden layers take orthogonalised steps of this size
     cfg.SOLVER.ADAMW.WEIGHT_DECAY = 0.05
     cfg.SOLVER.CHECKPOINTS_KEPT = 0  # beside the final one; 0 keeps all
+    cfg.TEST.PROBES = True  # validate along the way, and keep an earlier state that is clearly better
     cfg.TEST.MAX_DETS = 0  # scored for each image and class; 0 gives COCO's 100, or enough for the busiest
     cfg.setdefault("FLOAT32_PRECISION", "")  # of GPUs; detectron2's main branch has this key already

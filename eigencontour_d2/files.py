@@ -1,6 +1,5 @@
 """Atomic outputs, versioned archives, and users' text in file names and spreadsheets."""
 
-import codecs
 import csv
 import gc
 import json
@@ -151,26 +150,15 @@ def csv_cell(value: Any) -> Any:
     return f"'{value}" if is_formula else value
 
 
-def write_rows(stream: IO[str], rows: Iterable[Sequence[Any]]) -> None:
-    csv.writer(stream).writerows([csv_cell(value) for value in row] for row in rows)
-
-
-def place_csv(table: Path, path: PathLike) -> None:
-    """Copy UTF-8 text. Excel needs a byte-order mark to know it, which plain ASCII does without."""
-    with table.open("rb") as source, replacing(path) as scratch, scratch.open("wb") as target:
-        if not all(line.isascii() for line in source):
-            target.write(codecs.BOM_UTF8)
-        source.seek(0)
-        shutil.copyfileobj(source, target)
-
-
 def write_csv(path: PathLike, rows: Iterable[Sequence[Any]]) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        with (table := Path(folder, "table")).open(
-            "w", newline="", encoding="utf-8", errors="replace"
-        ) as stream:
-            write_rows(stream, rows)
-        place_csv(table, path)
+    """As UTF-8. Excel needs a byte-order mark to know it, which plain ASCII does without."""
+    with tempfile.TemporaryFile("w+", newline="", encoding="utf-8", errors="replace") as table:
+        csv.writer(table).writerows([csv_cell(value) for value in row] for row in rows)
+        table.seek(0)
+        encoding = "utf-8" if all(line.isascii() for line in table) else "utf-8-sig"
+        table.seek(0)
+        with replacing(path) as scratch, scratch.open("w", newline="", encoding=encoding) as target:
+            shutil.copyfileobj(table, target)
 
 
 def safe_name(text: str) -> str:

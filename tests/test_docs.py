@@ -7,6 +7,7 @@ import re
 import shutil
 
 import pytest
+from bent_shapes import wells
 from doc_programs import D2_TOOLS, ROOT, run_blocks, shortened
 
 import eigencontour_d2
@@ -46,6 +47,27 @@ def test_prediction_page(workspace):
     printed = run_blocks(page("docs/prediction.md"), workspace, workspace, ["python"])
     assert re.search("ellipse|triangle|rectangle|star|clover", printed)
     assert (workspace / "outlined.jpg").exists()
+
+
+def test_measuring_and_analysing_in_python(workspace):
+    printed = run_blocks(
+        page("docs/measurements.md") + page("docs/analysis.md"), workspace, workspace, ["python"]
+    )
+    assert printed.endswith(", 96, 2)\n")
+
+
+def test_tutorial(trained_run, tmp_path):
+    """On generated wells. To be brief, it fine-tunes a small model, which has never seen a worm."""
+    (tmp_path / "worms").mkdir()
+    for split, rows in (("train", "AB"), ("val", "C")):
+        bends = {f"{row}{column:02}.jpg": 2.2 * (column <= 12) for row in rows for column in range(8, 18)}
+        content = wells(bends, len(rows), folder=tmp_path / "worms/images", length=28)
+        (tmp_path / f"worms/{split}.json").write_text(json.dumps(content))
+    brief = f"--config demo --weights {trained_run} --seed 0 SOLVER.MAX_ITER 120 SOLVER.BASE_LR 0.02"
+    run_blocks(page("docs/tutorial.md").replace("--minutes 5", brief), tmp_path, tmp_path, ["bash"])
+    assert "Where the AP goes" in (tmp_path / "run/report.html").read_text(encoding="utf-8")
+    for folder in ("shapes", "all-shapes"):
+        assert "The groups differ" in (tmp_path / folder / "report.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("name", ["README.md", "docs/python.md"])

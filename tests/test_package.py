@@ -139,7 +139,8 @@ def test_the_plain_install_has_no_torch_and_runs_every_command_that_needs_none(
         "cluster val.json -o clusters -k 3",
         "figures val.json -o figures",
         "predict a.onnx val.json -o found --overlays --polygons --csv",
-        "evaluate val.json found/results.json",
+        "evaluate val.json found/results.json --report report.html",
+        "analyze found -o analysed",
         "grouping learn photos -o classifier.npz",
         "grouping classify classifier.npz photos/ring/0.png --explain why",
     ):

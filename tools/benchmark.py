@@ -25,6 +25,8 @@ PARTS = {
     "formats": "labels",
     "prelabels": "labels",
     "reading": "labels",
+    "measures": "analysis",
+    "analysis": "analysis",
 }
 CONFIGS = ["default", "fast", "mask_rcnn", "eigen_rcnn", "yolo11n-seg"]
 

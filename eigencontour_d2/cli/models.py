@@ -3,6 +3,7 @@
 import json
 import logging
 from argparse import Namespace
+from pathlib import Path
 from typing import Any
 
 from eigencontour_d2.cli.options import (
@@ -47,7 +48,9 @@ def add_commands(commands: Commands) -> None:
     extra = {"dest": "extras", "action": "append_const", "default": []}
     add("--overlays", const="overlays", help="draw the outlines on each image", **extra)
     add("--polygons", const="polygons", help="write a GeoJSON file for each image", **extra)
-    add("--csv", const="csv", help="write each object's area, perimeter and coefficients", **extra)
+    add("--csv", const="csv", help="write each object's measurements and coefficients", **extra)
+    text = "in micrometres, for measurements (default: what the image's file says)"
+    add("--pixel-size", type=positive_float, metavar="UM", help=text)
     text = "write the objects as labels to correct, in a folder for each format"
     add(
         "--to",
@@ -63,6 +66,23 @@ def add_commands(commands: Commands) -> None:
     add("ground_truth", metavar="DATASET")
     add("results", metavar="RESULTS.json")
     add("--max-dets", type=positive_int, help="detections an image and class (default: 100, or enough)")
+    text = "the score of an object (default: the model's, or else the best one)"
+    add("--threshold", type=fraction, metavar="T", help=text)
+    add("--report", metavar="FILE.html", help="write a page with curves, kinds of error and the worst images")
+    add_dataset_options(add)
+
+    add = add_command(commands, analyze, output="DIR", has_json=True)
+    add("data", metavar="DATASET|FOUND", help="labels in any format, or a folder from `predict`")
+    add(
+        "--groups", metavar="FILE.csv", help="each image's `file_name` and `group` (default: compare classes)"
+    )
+    add("--classes", nargs="+", default=[], metavar="NAME", help="only these classes")
+    text = "what should count as shape too"
+    add("--keep", nargs="+", action="extend", default=[], choices=["size", "pose", "handedness"], help=text)
+    add("--modes", type=positive_int, metavar="M", help="default: 20")
+    add("--space", metavar="space.npz", help="apply an earlier analysis's shape space")
+    add("-k", "--clusters", type=positive_int, default=6, metavar="K", help="default: 6")
+    add("--seed", type=int, default=0)
     add_dataset_options(add)
 
     add = add_command(commands, convert, output="OUT", has_json=True)
@@ -103,16 +123,31 @@ def train(args: Namespace) -> None:
 
 def predict(args: Namespace) -> int:
     """Find objects and their outlines in images, folders, videos or a data set's images."""
+    from eigencontour_d2.io.fields import shown
+
     report = _call_api(args)
     for name, losses in report["losses"].items():
         _say_losses(name, losses)
     failures = report["failures"]
     unread = f"; {len(failures)} inputs could not be read in full" if failures else ""
     counts = "{objects:,} objects in {images:,} images, from a score of {threshold:g}".format(**report)
-    logger.info("%s; results are in %s%s", counts, args.output, unread)
+    logger.info("%s%s", counts, unread)
+    if len(report["per_class"]) > 1 and report["objects"]:
+        ranked = sorted(report["per_class"].items(), key=lambda item: -item[1])
+        logger.info(
+            "by class: %s", ", ".join(f"{count:,} {shown(name)}" for name, count in ranked[:10] if count)
+        )
+    _say_what_to_open(Path(args.output), args.extras)
     if args.json:
         print(json.dumps(report))
     return 2 if failures else 0
+
+
+def _say_what_to_open(folder: Path, extras: list[str]) -> None:
+    logger.info("each image's counts are in %s", folder / "summary.csv")
+    for extra, name, what in (("csv", "objects.csv", "measurements"), ("overlays", "overlays", "pictures")):
+        logger.info(f"{what} are in {folder / name}" if extra in extras else f"--{extra} adds {what}")
+    logger.info("to compare their shapes, give %s to `eigencontour analyze`", folder)
 
 
 def _say_losses(format_name: str, losses: dict[str, int]) -> None:
@@ -130,11 +165,18 @@ def convert(args: Namespace) -> None:
 
 
 def evaluate(args: Namespace) -> None:
-    """Score COCO results against ground truth: mask AP, AP_F, Boundary AP and box AP."""
+    """Score COCO results against ground truth: the APs, precision, recall, F1 and counts."""
     from eigencontour_d2.metrics.report import score_table
 
     scores = _call_api(args)
     print(json.dumps(scores) if args.json else score_table(scores))
+
+
+def analyze(args: Namespace) -> None:
+    """Find the ways in which shapes vary, their clusters and the oddest, and test whether groups differ."""
+    report = _call_api(args)
+    if args.json:
+        print(json.dumps(report))
 
 
 def export(args: Namespace) -> None:

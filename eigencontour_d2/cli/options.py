@@ -74,12 +74,12 @@ def add_dataset_options(add: Add, draws: bool = False) -> None:
 
 
 def dataset_at(name: str, args: argparse.Namespace, *splits: str) -> Any:
-    """Under those options, and without reading its images. Of several splits, it is the first of these."""
+    """Under those options, and without reading its images. It may be a folder from `predict`."""
+    from eigencontour_d2.io.formats.found import labels_or_found
     from eigencontour_d2.io.formats.listing import Reading
-    from eigencontour_d2.io.formats.table import load_dataset, with_split
 
     reading = Reading(args.images, args.crowds_as_objects, args.format, args.class_property)
-    return load_dataset(with_split(name, *splits), reading)
+    return labels_or_found(name, reading, *splits)
 
 
 def add_command(commands: Commands, run: Callable[..., Any], output: str = "", has_json: bool = False) -> Add:

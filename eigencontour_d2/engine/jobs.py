@@ -20,9 +20,13 @@ from eigencontour_d2.engine.hardware import torch_settings
 from eigencontour_d2.engine.models import trained_model
 from eigencontour_d2.engine.runs import checkpoint_to_resume, refuse_used_folder
 from eigencontour_d2.engine.settings import Config
-from eigencontour_d2.engine.trainer import ContourTrainer, own_folder
+from eigencontour_d2.engine.trainer import ContourTrainer, first_review, own_folder
 from eigencontour_d2.errors import InputError
+from eigencontour_d2.evaluation.contour_evaluator import ContourEvaluator
 from eigencontour_d2.io.formats.table import SCORED_SPLITS
+from eigencontour_d2.io.own_files import REPORT
+from eigencontour_d2.manifest import flattened, pixel_rule
+from eigencontour_d2.viz.run_report import write_report
 
 OWN_LOGGER = "eigencontour_d2"
 
@@ -83,7 +87,14 @@ def evaluate(cfg: CfgNode, resume: bool = False) -> dict[str, Any]:
     model = trained_model(cfg, checkpoint)
     cfg.OUTPUT_DIR = str(Path(cfg.OUTPUT_DIR) / "evaluation")
     with own_folder(cfg), logging_to(Path(cfg.OUTPUT_DIR), verbose=True), torch_settings(cfg):
-        return _verified(cfg, ContourTrainer.test(cfg, model))
+        evaluators = [ContourTrainer.build_evaluator(cfg, name, model) for name in cfg.DATASETS.TEST]
+        for evaluator in evaluators:
+            if isinstance(evaluator, ContourEvaluator) and "manifest" in checkpoint.content:
+                evaluator.threshold = checkpoint.manifest().threshold
+        results = ContourTrainer.test(cfg, model, evaluators)
+        if review := first_review(evaluators):
+            write_report(Path(cfg.OUTPUT_DIR) / REPORT, review, rule=pixel_rule(flattened(cfg)))
+        return _verified(cfg, results)
 
 
 def _verified(cfg: CfgNode, results: dict[str, Any]) -> dict[str, Any]:

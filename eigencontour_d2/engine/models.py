@@ -13,8 +13,10 @@ from eigencontour_d2.engine.settings import Config
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.manifest import Settings
 from eigencontour_d2.modeling.class_list import ClassList
+from eigencontour_d2.modeling.coder import ContourCoder
 from eigencontour_d2.modeling.decoder import ContourDecoder
 from eigencontour_d2.modeling.layers import quickest_layout
+from eigencontour_d2.shapes.code import ShapeCode
 
 Part = TypeVar("Part", bound=nn.Module)
 
@@ -59,3 +61,7 @@ def trained_model(cfg: Config, checkpoint: Checkpoint) -> nn.Module:
     if hasattr(model, "backbone"):
         fold_batch_norms(model.get_submodule("backbone"), cfg.MODEL.DEVICE)
     return model
+
+
+def shape_code_of(model: nn.Module) -> ShapeCode | None:
+    return next((coder.code for coder in parts_of(model, ContourCoder)), None)

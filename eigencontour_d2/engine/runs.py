@@ -25,6 +25,7 @@ from eigencontour_d2.io.formats.table import SCORED_SPLITS
 from eigencontour_d2.io.image_files import load_raster, pages_note
 from eigencontour_d2.io.intensity import PixelRule, checked_channels
 from eigencontour_d2.io.kinship import sharing_note
+from eigencontour_d2.io.own_files import PAGE_OPENING, REPORT, refuse_foreign
 from eigencontour_d2.io.rasters import Raster
 from eigencontour_d2.manifest import Manifest, Settings, flattened
 from eigencontour_d2.parallel import core_count, thread_map
@@ -50,6 +51,7 @@ def refuse_used_folder(folder: PathLike) -> None:
         raise InputError(f"{folder} holds a finished run; choose another output folder, or delete this one")
     if last_checkpoint(folder):
         raise InputError(f"{folder} holds an unfinished run; go on with --resume, or choose another folder")
+    refuse_foreign(Path(folder, REPORT), PAGE_OPENING)
 
 
 def checkpoint_to_resume(folder: PathLike) -> Checkpoint:

@@ -25,29 +25,47 @@ from detectron2.utils.events import EventStorage
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
+from eigencontour_d2.data.catalog import get_dataset
 from eigencontour_d2.data.mapper import ContourMapper
 from eigencontour_d2.data.patches import training_records
+from eigencontour_d2.data.training_shapes import on_first_rank
 from eigencontour_d2.engine.checkpoints import ContourCheckpointer, last_checkpoint
 from eigencontour_d2.engine.hardware import mixed_precision
 from eigencontour_d2.engine.hooks import Checkpoints, ProgressBar, Schedule
-from eigencontour_d2.engine.models import new_model, parts_of
+from eigencontour_d2.engine.models import new_model, parts_of, shape_code_of
 from eigencontour_d2.engine.optimizer import build_adamw
 from eigencontour_d2.engine.predictor import ModelPredictor
 from eigencontour_d2.engine.runs import Run, new_run, resumed_run
+from eigencontour_d2.engine.validation import Validation, learning_of
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.evaluation.contour_evaluator import ContourEvaluator
 from eigencontour_d2.files import locked, safe_name, write_text
 from eigencontour_d2.inference.predicting import predictions_on
 from eigencontour_d2.io.dataset import Category
+from eigencontour_d2.io.own_files import REPORT
 from eigencontour_d2.manifest import Manifest, flattened
+from eigencontour_d2.metrics.review import Review
 from eigencontour_d2.modeling.class_list import ClassList
 from eigencontour_d2.modeling.coder import ContourCoder
+from eigencontour_d2.viz.run_report import largest_losses, write_report
 
 logger = logging.getLogger(__name__)
 
 
 def own_folder(cfg: CfgNode) -> AbstractContextManager:
     return locked(cfg.OUTPUT_DIR) if comm.is_main_process() else nullcontext()
+
+
+def _predictor(cfg: CfgNode, model: nn.Module, class_names: Sequence[str]) -> ModelPredictor:
+    categories = [Category(*entry) for entry in enumerate(class_names)]
+    return ModelPredictor(model, Manifest.of(flattened(cfg), categories), min_score=0)
+
+
+def first_review(evaluators: Sequence[evaluation.DatasetEvaluator]) -> Review | None:
+    """Of the first validation set. Only the main process has one."""
+    first = evaluators[0] if evaluators else None
+    review = first.review if isinstance(first, ContourEvaluator) else None
+    return review if review and review.dataset.usable.any() else None
 
 
 class ContourTrainer(TrainerBase):
@@ -84,6 +102,10 @@ class ContourTrainer(TrainerBase):
         self.batches = iter(self.build_train_loader(cfg, self.model))
         self.results: dict[str, Any] = {}
         self.evaluators: list[evaluation.DatasetEvaluator] = []
+        self.validation: Validation | None = None
+        if comm.is_main_process() and cfg.DATASETS.TEST and cfg.TEST.PROBES:
+            predictor = _predictor(cfg, self.model, self.manifest.class_names)
+            self.validation = Validation(self.schedule, get_dataset(cfg.DATASETS.TEST[0]), predictor)
         if comm.is_main_process():
             with own_folder(cfg):
                 write_text(Path(cfg.OUTPUT_DIR) / "config.yaml", cfg.dump())
@@ -113,8 +135,9 @@ class ContourTrainer(TrainerBase):
 
     @classmethod
     def build_train_loader(cls, cfg: CfgNode, model: nn.Module) -> Any:
-        code = next((coder.code for coder in parts_of(model, ContourCoder)), None)
-        mapper = ContourMapper(cfg, code=code, class_names=parts_of(model, ClassList)[0].names)
+        mapper = ContourMapper(
+            cfg, code=shape_code_of(model), class_names=parts_of(model, ClassList)[0].names
+        )
         folder = tempfile.mkdtemp()  # for the pixels of slides, as long as the model lasts
         weakref.finalize(model, shutil.rmtree, folder, ignore_errors=True)
         return build_detection_train_loader(cfg, mapper=mapper, dataset=training_records(cfg, Path(folder)))
@@ -154,8 +177,7 @@ class ContourTrainer(TrainerBase):
     @staticmethod
     def _as_predicted(cfg: CfgNode, model: nn.Module, evaluator: ContourEvaluator) -> dict[str, Any]:
         """The scores of what `predict` will give, tiles and all."""
-        categories = [Category(*entry) for entry in enumerate(evaluator.class_names)]
-        predictor = ModelPredictor(model, Manifest.of(flattened(cfg), categories), min_score=0)
+        predictor = _predictor(cfg, model, evaluator.class_names)
         images = evaluator.dataset.images[comm.get_rank() :: comm.get_world_size()]
         evaluator.reset()
         with evaluation.inference_context(model):
@@ -163,22 +185,23 @@ class ContourTrainer(TrainerBase):
                 evaluator.add(image.id, found)
         return evaluator.evaluate()
 
+    def _evaluate(self) -> dict[str, Any]:
+        self.evaluators = [
+            self.build_evaluator(self.cfg, name, self.model) for name in self.cfg.DATASETS.TEST
+        ]
+        self.results = self.test(self.cfg, self.model, self.evaluators)
+        return self.results
+
     def build_hooks(self) -> list[HookBase]:
         solver = self.cfg.SOLVER
-
-        def evaluate() -> dict[str, Any]:
-            self.evaluators = [
-                self.build_evaluator(self.cfg, name, self.model) for name in self.cfg.DATASETS.TEST
-            ]
-            self.results = self.test(self.cfg, self.model, self.evaluators)
-            return self.results
-
-        scoring = hooks.EvalHook(self.cfg.TEST.EVAL_PERIOD, evaluate)
+        scoring = hooks.EvalHook(self.cfg.TEST.EVAL_PERIOD, self._evaluate)
         if not comm.is_main_process():
             return [self.schedule, scoring]
         saving = Checkpoints(solver.CHECKPOINT_PERIOD, solver.CHECKPOINTS_KEPT)
         writers = default_writers(self.cfg.OUTPUT_DIR, None if solver.MINUTES else solver.MAX_ITER)
-        return [self.schedule, ProgressBar(self.schedule), saving, scoring, hooks.PeriodicWriter(writers)]
+        probing = [self.validation] if self.validation else []
+        bar = ProgressBar(self.schedule)
+        return [self.schedule, bar, *probing, saving, scoring, hooks.PeriodicWriter(writers)]
 
     def run_step(self) -> None:
         batch = next(self.batches)
@@ -221,7 +244,7 @@ class ContourTrainer(TrainerBase):
                 self._save_on_leaving()
                 raise
             self.after_train()
-            self._store_threshold()
+            self._conclude()
         return self.results
 
     def _save_on_leaving(self) -> None:
@@ -233,16 +256,28 @@ class ContourTrainer(TrainerBase):
                     "\nstep %d is saved in %s; go on with --resume", self.iter + 1, self.cfg.OUTPUT_DIR
                 )
 
-    def _store_threshold(self) -> None:
-        """The one that suits the first validation set, in the final checkpoint."""
-        chosen = (each.threshold for each in self.evaluators if isinstance(each, ContourEvaluator))
-        if (threshold := next(chosen, None)) and comm.is_main_process():
-            self.manifest = replace(self.manifest, threshold=threshold)
+    def _conclude(self) -> None:
+        """Settle the model's state and threshold on the first validation set, and report."""
+        folder, review = Path(self.cfg.OUTPUT_DIR), first_review(self.evaluators)
+        learning, validation = learning_of(folder, self.iter, self.schedule.elapsed), self.validation
+        if better := on_first_rank(lambda: validation and review and validation.conclude(review, learning)):
+            logger.info("an earlier state was clearly better than the last, so that is scored and kept")
+            self.model.load_state_dict(better)
+            self._evaluate()
+            review = first_review(self.evaluators)
+        if not comm.is_main_process():
+            return
+        if review:
+            self.manifest = replace(self.manifest, threshold=review.threshold)
             self.checkpointer.notes["manifest"] = self.manifest.to_json()
             self.iter -= 1
             self.checkpointer.save("model_final", iteration=self.iter)
             self.iter += 1
-            logger.info("from a score of %.2f, a detection counts as an object", threshold)
+            for sentence in largest_losses(review.lost_ap):
+                logger.info("%s", sentence)
+        write_report(folder / REPORT, review, learning, self.manifest.pixels)
+        if learning.probes:
+            logger.info("%s", learning.advice)
 
     def state_dict(self) -> dict[str, Any]:
         own = {"optimizer": self.optimizer.state_dict(), "scaler": self.scaler.state_dict()}

@@ -20,9 +20,10 @@ from eigencontour_d2.inference.predictions import Predictions
 from eigencontour_d2.io.fields import Id
 from eigencontour_d2.io.formats.results import detections_from
 from eigencontour_d2.io.images import write_image
-from eigencontour_d2.metrics.average_precision import score_detections
+from eigencontour_d2.io.own_files import RESULTS, SCORES
+from eigencontour_d2.metrics.average_precision import BOX_METRICS, MASK_METRICS
 from eigencontour_d2.metrics.report import score_table
-from eigencontour_d2.metrics.thresholds import best_threshold
+from eigencontour_d2.metrics.review import Review
 from eigencontour_d2.modeling.instances import to_predictions
 
 logger = logging.getLogger(__name__)
@@ -67,6 +68,7 @@ class ContourEvaluator(DatasetEvaluator):
         self.category_ids = dataset.category_ids_of(class_names) if class_names else own_ids
         self.output_dir = Path(output_dir) if output_dir else None
         self.max_dets = max_dets
+        self.threshold: float | None = None  # of objects; by default the best one for these images
         with_objects = np.unique(dataset.image_index)
         drawn = with_objects[:: max(len(with_objects) // OVERLAYS, 1)][:OVERLAYS]
         self.overlay_numbers = {dataset.images[index].id: number for number, index in enumerate(drawn, 1)}
@@ -74,9 +76,8 @@ class ContourEvaluator(DatasetEvaluator):
 
     def reset(self) -> None:
         self.results: list[dict[str, Any]] = []
-        self.is_object: list[bool] = []  # whether each of those is its object's best
         self.drawn: list[tuple[str, Predictions]] = []
-        self.threshold: float | None = None  # the best one for these images, once they are scored
+        self.review: Review | None = None  # on the main process, once the images are scored
 
     def process(self, inputs: list[dict[str, Any]], outputs: list[dict[str, Any]]) -> None:
         for record, output in zip(inputs, outputs, strict=True):
@@ -89,24 +90,22 @@ class ContourEvaluator(DatasetEvaluator):
             raise InputError(f"the model predicts more classes than {self.dataset.source} lists")
         found = found[np.array([self.category_ids[index] is not None for index in found.classes], bool)]
         self.results += found.to_coco(image_id, self.category_ids)
-        self.is_object += np.isin(np.arange(len(found)), found.object_indices()).tolist()
         if self.output_dir and image_id in self.overlay_numbers:
             name = f"{self.overlay_numbers[image_id]:02}-{safe_name(Path(str(found.image)).stem)}.jpg"
             self.drawn.append((name, found))
 
     def evaluate(self) -> dict[str, dict[str, float]]:
-        results, is_object, drawn = (
-            list(chain(*comm.gather(own))) for own in (self.results, self.is_object, self.drawn)
-        )
+        results, drawn = (list(chain(*comm.gather(own))) for own in (self.results, self.drawn))
         if not comm.is_main_process():
             return {}
-        detections = detections_from(results, self.dataset)
-        scores = score_detections(self.dataset, detections, self.max_dets)
-        threshold = self.threshold = best_threshold(self.dataset, detections[np.flatnonzero(is_object)])
+        self.review = Review(
+            self.dataset, detections_from(results, self.dataset), self.threshold, self.max_dets
+        )
+        scores, threshold = self.review.scores, self.review.threshold
         logger.info("Scores on %s:\n%s", self.dataset.source, score_table(scores))
         if self.output_dir:
-            write_json(self.output_dir / "results.json", results)
-            write_json(self.output_dir / "scores.json", scores, indent=1)
+            write_json(self.output_dir / RESULTS, results)
+            write_json(self.output_dir / SCORES, scores, indent=1)
             for name, found in drawn:
                 picture = replace(found, class_names=self.class_names, threshold=threshold).plot()
                 write_image(self.output_dir / "overlays" / name, np.asarray(picture))
@@ -116,7 +115,7 @@ class ContourEvaluator(DatasetEvaluator):
 def _by_task(scores: dict[str, Any]) -> dict[str, dict[str, float]]:
     """`evaluate`'s scores in the form that detectron2's hooks and writers take."""
     tasks: dict[str, dict[str, float]] = {}
-    for key in (key for key in scores if key != "per_class"):
+    for key in (key for key in scores if key in MASK_METRICS | BOX_METRICS):
         metric = key.removesuffix("_box")
         values = {metric: scores[key]}
         if metric in BY_CLASS:

@@ -2,11 +2,9 @@
 
 import numpy as np
 
-from eigencontour_d2.shapes.links import touching_pairs
+from eigencontour_d2.shapes.links import SAME_OBJECT, touching_pairs, unbeaten
 from eigencontour_d2.shapes.outlines import Outlines
 from eigencontour_d2.shapes.polygons import geometries_at
-
-SAME_OBJECT = 0.6  # IoU
 
 
 def distinct(shapes: Outlines, scores: np.ndarray, classes: np.ndarray) -> np.ndarray:
@@ -16,15 +14,12 @@ def distinct(shapes: Outlines, scores: np.ndarray, classes: np.ndarray) -> np.nd
         return order
     import shapely
 
-    rank, boxes = np.argsort(order), shapes.boxes()
-    better, worse = touching_pairs(boxes, boxes)
-    are_rivals = (rank[better] < rank[worse]) & (classes[better] != classes[worse])
-    better, worse = better[are_rivals], worse[are_rivals]
-    regions = geometries_at(shapes, np.union1d(better, worse))
+    boxes = shapes.boxes()
+    first, second = touching_pairs(boxes, boxes)
+    are_rivals = classes[first] < classes[second]
+    first, second = first[are_rivals], second[are_rivals]
+    regions = geometries_at(shapes, np.union1d(first, second))
     areas = shapely.area(regions)
-    shared = shapely.area(shapely.intersection(regions[better], regions[worse]))
-    pairs = np.flatnonzero(shared > SAME_OBJECT * (areas[better] + areas[worse] - shared))
-    kept = np.ones(len(shapes), bool)
-    for pair in pairs[np.argsort(rank[better[pairs]])]:
-        kept[worse[pair]] &= not kept[better[pair]]
-    return order[kept[order]]
+    shared = shapely.area(shapely.intersection(regions[first], regions[second]))
+    are_same = shared > SAME_OBJECT * (areas[first] + areas[second] - shared)
+    return order[unbeaten(scores, first[are_same], second[are_same])[order]]

@@ -3,6 +3,7 @@
 import logging
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,8 +16,10 @@ from eigencontour_d2.inference.predictor import Predictor
 from eigencontour_d2.inference.writers import result_writer
 from eigencontour_d2.io.dataset import Category, CocoDataset, ImageRecord, ids_by_name
 from eigencontour_d2.io.fields import shown
+from eigencontour_d2.io.georeference import pixel_size_of
 from eigencontour_d2.io.image_files import load_picture, located
 from eigencontour_d2.io.images import Picture
+from eigencontour_d2.io.pixel_sizes import PixelSize
 from eigencontour_d2.io.sources import Frame, Source
 from eigencontour_d2.parallel import thread_map
 
@@ -51,7 +54,12 @@ def coco_results(predictor: Predictor, dataset: CocoDataset) -> list[dict[str, A
 
 
 def predict_source(
-    predictor: Predictor, source: Source, folder: Path, extras: Collection[str], formats: Sequence[str]
+    predictor: Predictor,
+    source: Source,
+    folder: Path,
+    extras: Collection[str],
+    formats: Sequence[str],
+    pixel_size: PixelSize | None,
 ) -> dict[str, Any]:
     """Write the results into `folder`, and give the counts and a message for each input that failed."""
     categories, rule = predictor.manifest.categories, predictor.pixel_rule
@@ -66,7 +74,10 @@ def predict_source(
 
     def opened(frame: Frame) -> tuple[ImageRecord, Picture] | None:
         try:
-            return frame.record, Picture(frame.open(), rule)
+            raster = frame.open()
+            size = pixel_size or pixel_size_of(raster)
+            record = replace(frame.record, height=raster.height, width=raster.width, pixel_size=size)
+            return record, Picture(raster, rule)
         except InputError as error:
             fail(error)
             return None
@@ -79,7 +90,7 @@ def predict_source(
 
     frames = source.frames(bool(rule.channels))
     progress = tqdm(frames, "predicting", source.count, unit=" images", delay=1, mininterval=1)
-    with result_writer(folder, categories, extras, formats) as writer:
+    with result_writer(folder, categories, predictor.threshold, extras, formats) as writer:
         try:
             for parts in predictor.in_parts(pictures(progress)):
                 try:
@@ -93,7 +104,8 @@ def predict_source(
         raise InputError("none of the inputs could be read")
     return {
         "images": writer.images,
-        "objects": writer.objects,
+        "objects": int(writer.counts.sum()),
+        "per_class": dict(zip(predictor.class_names, writer.counts.tolist(), strict=True)),
         "threshold": predictor.threshold,
         "failures": failures,
         "losses": writer.prelabels.losses,

@@ -10,18 +10,24 @@ import numpy as np
 from PIL import Image
 from pycocotools import mask as mask_api
 
+from eigencontour_d2.errors import InputError
 from eigencontour_d2.inference.duplicates import distinct
+from eigencontour_d2.inference.measuring import measurements
 from eigencontour_d2.io.fields import Id, coco_box
+from eigencontour_d2.io.georeference import pixel_size_of
 from eigencontour_d2.io.images import USUAL_RULE, ImageLike, as_picture
 from eigencontour_d2.io.intensity import PixelRule
+from eigencontour_d2.io.pixel_sizes import PixelSize
 from eigencontour_d2.manifest import USUAL_THRESHOLD
+from eigencontour_d2.shapes.label_images import paint_labels
+from eigencontour_d2.shapes.mask_batch import MaskBatch
+from eigencontour_d2.shapes.measures import Columns, touch_border
 from eigencontour_d2.shapes.outlines import Outlines
 from eigencontour_d2.shapes.polygons import areas_and_perimeters
 from eigencontour_d2.shapes.rle import Rle
 from eigencontour_d2.viz.overlays import Overlay
 
 COLUMNS = ("boxes", "scores", "classes", "shapes", "polygons", "coefficients")  # an entry a detection
-SLIVER_AREA = 8
 
 
 @dataclass(eq=False, repr=False)
@@ -47,6 +53,9 @@ class Predictions:
     >>> best.boxes.shape, best.polygons.shape, len(best.shapes), len(best.rles())
     ((2, 4), (2, 360, 2), 2, 2)
     >>> found.objects().plot().save("outlined.png")
+    >>> measures = found.measure(pixel_size=0.5)
+    >>> bool(measures["area_um2"][0] == measures["area"][0] / 4), found.label_image().shape
+    (True, (64, 64))
     """
 
     height: int
@@ -102,18 +111,47 @@ class Predictions:
     def objects(self, threshold: float | None = None) -> Predictions:
         """The detections from `threshold` up (by default the model's), each once, under its best class."""
         threshold = self.threshold if threshold is None else threshold
-        sure = replace(self[self.scores >= threshold], threshold=threshold)
-        return sure[sure.object_indices()]
+        judged = replace(self, threshold=threshold)
+        return judged[judged.object_indices()]
 
     def object_indices(self) -> np.ndarray:
-        """Of the detections that are objects at a low enough threshold, best first."""
-        indices = distinct(self.shapes, self.scores, self.classes)
-        areas = areas_and_perimeters(self.shapes)[:, 0]
-        # A sliver may hold no pixel's middle, and then it has no mask.
-        doubtful = np.flatnonzero(areas < SLIVER_AREA)
+        """Of the detections that are objects, best first."""
+        sure = np.flatnonzero(self.scores >= self.threshold)
+        shapes = self.shapes[sure]
+        indices = distinct(shapes, self.scores[sure], self.classes[sure])
+        areas, perimeters = areas_and_perimeters(shapes).T
+        # A sliver may hold no pixel's middle, and a shape may lie outside the image. Neither has a mask.
+        leaves = touch_border(shapes.boxes(), np.array([self.width, self.height]))
+        doubtful = np.flatnonzero((areas <= perimeters / 2) | leaves)
         if len(doubtful):
-            areas[doubtful] = mask_api.area(self.shapes[doubtful].rles(self.height, self.width))
-        return indices[areas[indices] > 0]
+            areas[doubtful] = mask_api.area(shapes[doubtful].rles(self.height, self.width))
+        return sure[indices[areas[indices] > 0]]
+
+    def measure(self, image: ImageLike | None = None, pixel_size: float | None = None) -> Columns:
+        """A column for each measure of the objects, as in `objects.csv`. `pandas.DataFrame` takes it.
+
+        Intensities and units come from the image's file. If there was none, pass the `image` again.
+        `pixel_size` is in micrometres, and overrules the file's.
+        """
+        source = self.image if image is None and not isinstance(self.image, np.ndarray) else image
+        raster = None if source is None else as_picture(source, self.pixel_rule).raster
+        if raster and (raster.height, raster.width) != (self.height, self.width):
+            sizes = f"{raster.width} x {raster.height}, not {self.width} x {self.height}"
+            raise InputError(f"{raster.name} is {sizes}; measure the image that the objects were found in")
+        size = None if pixel_size is None else PixelSize.given(pixel_size)
+        size = size or (pixel_size_of(raster) if raster else None)
+        objects = self.objects()
+        masks = MaskBatch.from_rles(objects.shapes.rles(self.height, self.width))
+        names = np.array(self.class_names)[objects.classes] if self.class_names else objects.classes
+        labels = {"object": np.arange(1, len(objects) + 1), "class": names, "score": objects.scores}
+        return labels | measurements(masks, raster, size)
+
+    def label_image(self) -> np.ndarray:
+        """Each pixel holds its object's number, or 0. Where objects overlap, it is the surer one's."""
+        shapes = self.shapes[self.object_indices()[::-1]]
+        labels = np.zeros((self.height, self.width), np.int32)
+        paint_labels(shapes, np.arange(len(shapes), 0, -1), (0, 0, self.width, self.height), labels)
+        return labels
 
     def plot(self, image: ImageLike | None = None) -> Image.Image:
         """The objects, numbered from 1, on their image or on `image`, which is that image at any scale."""
@@ -128,9 +166,13 @@ class Predictions:
 
     def to_coco(self, image_id: Id, category_ids: Sequence[Id | None]) -> list[dict[str, Any]]:
         """COCO result entries. A class whose id is None is left out."""
+        return [entry for entry in self.entries(image_id, category_ids) if entry["category_id"] is not None]
+
+    def entries(self, image_id: Id, category_ids: Sequence[Id | None]) -> list[dict[str, Any]]:
+        """One for each detection."""
         entries, rles = [], self.rles()
         for index, (box, score) in enumerate(zip(self.boxes.tolist(), self.scores.tolist(), strict=True)):
             ids = {"image_id": image_id, "category_id": category_ids[self.classes[index]]}
             mask = {"segmentation": rles[index]} if rles else {}
             entries.append({**ids, "bbox": coco_box(box), "score": round(score, 6), **mask})
-        return [entry for entry in entries if entry["category_id"] is not None]
+        return entries

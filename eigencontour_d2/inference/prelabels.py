@@ -47,7 +47,7 @@ class Prelabels:
         return {name: dict(writer.losses) for name, writer in self.writers.items()}
 
     def add(self, record: ImageRecord, picture: Picture, objects: Predictions) -> None:
-        image = replace(record, height=picture.size[0], width=picture.size[1], split="")
+        image = replace(record, split="")
         columns = (objects.classes, np.arange(len(objects)) + 1, np.zeros(len(objects), bool), objects.scores)
         whole = editable = Labelled(image, lambda: picture, objects.shapes, *columns)
         if any(writer.has_vertices for writer in self.writers.values()):

@@ -16,6 +16,8 @@ from pycocotools import mask as mask_api
 
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.io.fields import Id, coco_box, shown
+from eigencontour_d2.io.pixel_sizes import PixelSize
+from eigencontour_d2.shapes.mask_batch import MaskBatch
 from eigencontour_d2.shapes.outlines import Outlines, offsets_of
 from eigencontour_d2.shapes.rle import Rle, parts_to_rle
 
@@ -61,7 +63,8 @@ class ImageRecord:
     fingerprint: Fingerprint | None = field(default=None, repr=False, compare=False)
     checked_for: dict[str, list[Id]] = field(default_factory=dict)  # LVIS's lists of category ids
     split: str = ""  # "train", "val" or "test", where the data set has such parts
-    numbers: np.ndarray | None = field(default=None, repr=False, compare=False)  # a label image's own ids
+    numbers: np.ndarray | None = field(default=None, repr=False, compare=False)  # its objects' own, if any
+    pixel_size: PixelSize | None = None  # of an image that was predicted on
 
     def to_coco(self) -> dict[str, Any]:
         size = {"width": self.width, "height": self.height} if self.width else {}
@@ -133,8 +136,19 @@ class CocoDataset:
         if len(changed) == 0:
             return self.polygons
         cut = self.polygons[leaving].clipped(sizes[leaving]) if len(leaving) else self.polygons[:0]
-        traced = Outlines.from_segmentations(self.rles.values())
+        traced = MaskBatch.from_rles(list(self.rles.values())).outlines()
         return self.polygons.with_shapes(changed, Outlines.concatenate([cut, traced]))
+
+    @cached_property
+    def masks(self) -> MaskBatch:
+        return MaskBatch.from_rles([self.rle(index) for index in range(len(self))])
+
+    def object_numbers(self) -> np.ndarray:
+        """Within each image: those that a label image or `predict` gave, or else counted from 1."""
+        numbers = np.zeros(len(self), np.int64)
+        for image, objects in zip(self.images, self.objects_by_image(), strict=True):
+            numbers[objects] = np.arange(len(objects)) + 1 if image.numbers is None else image.numbers
+        return numbers
 
     def usable_shapes(self) -> tuple[Outlines, list[str]]:
         """The outlines and class names of the usable objects."""

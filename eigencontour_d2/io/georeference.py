@@ -1,7 +1,10 @@
 """Between an image's pixels and coordinates on a map."""
 
+import logging
+import math
 import re
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +13,18 @@ import numpy as np
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.io.fields import shown
 from eigencontour_d2.io.finding import TIFF_SUFFIXES
+from eigencontour_d2.io.pixel_sizes import PixelSize
+from eigencontour_d2.io.rasters import Raster
 
 LONGITUDE_LATITUDE = "EPSG:4326"
+GEOCENTRIC = "EPSG:4978"
+TRUE_SCALE = 0.01  # a projection that is off by less is taken at its word
 GEO_TAGS = (33922, 34264)  # GeoTIFF's tie points and its matrix
 # Only these drivers, as GDAL's others can follow a file's links to anywhere.
 DRIVERS = dict.fromkeys(TIFF_SUFFIXES, "GTiff") | {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG"}
 DRIVERS[".jp2"] = "JP2OpenJPEG"
+logger = logging.getLogger(__name__)
+_warn_once = cache(logger.warning)
 
 
 def named_crs(name: object) -> str:
@@ -50,6 +59,21 @@ class Georeference:
     def to_pixels(self, points: np.ndarray, crs: str | None) -> np.ndarray:
         return (_reprojected(points, crs, self.crs) - self.matrix[:, 2]) @ np.linalg.inv(self.matrix[:, :2]).T
 
+    def pixel_size(self, height: int, width: int) -> PixelSize | None:
+        """On the ground, in the middle of the image. Web Mercator's own metres can be off by half."""
+        from rasterio.warp import transform
+
+        if self.crs is None or not (self.crs.is_projected or self.crs.is_geographic):
+            return None
+        pixels = np.array([[0, 0], [1, 0], [0, 1]]) + np.array([width, height]) / 2
+        places = self.to_map(pixels, LONGITUDE_LATITUDE)
+        points = np.transpose(transform(LONGITUDE_LATITUDE, GEOCENTRIC, *places.T, np.zeros(3)))
+        sides = np.linalg.norm(points[1:] - points[0], axis=1)
+        if self.crs.is_projected:
+            stated = np.linalg.norm(self.matrix[:, :2], axis=0) * self.crs.linear_units_factor[1]
+            sides = stated if np.allclose(stated, sides, rtol=TRUE_SCALE, atol=0) else sides
+        return PixelSize(*sides.tolist(), "m") if 0 < sides.prod() < math.inf else None  # type: ignore[call-arg]
+
 
 def world_suffixes(path: Path) -> list[str]:
     """Of the files beside an image that place it on a map."""
@@ -83,3 +107,19 @@ def georeference_of(path: Path | None) -> Georeference | None:
         if raster.transform.is_identity or raster.transform.is_degenerate:
             return None
         return Georeference(np.reshape(raster.transform[:6], (2, 3)), raster.crs or None)
+
+
+def pixel_size_of(raster: Raster) -> PixelSize | None:
+    """From an instrument's statement or a place on a map. An image that has neither can still be measured."""
+    if raster.pixel_size:
+        return raster.pixel_size
+    try:
+        place = georeference_of(Path(raster.name))
+        return place.pixel_size(raster.height, raster.width) if place else None
+    except ModuleNotFoundError:
+        _warn_once(
+            "images that lie on a map are measured in pixels alone; for metres, run `pip install rasterio`"
+        )
+    except (InputError, OSError) as error:
+        logger.warning("%s is measured in pixels alone: %s", raster.name, error)
+    return None

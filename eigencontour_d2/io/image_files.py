@@ -131,7 +131,8 @@ def locate_images(
         if name_parts(first.file_name) != name_parts(image.file_name):
             names = f"{shown(first.file_name)} and {shown(image.file_name)}"
             dataset.problems.append(f"image {shown(image.id)}: {names} both lead to {image.path}")
-    vars(dataset).pop("outlines", None)  # they are cut to the sizes, which may be new
+    for name in ("outlines", "masks"):  # they are cut to the sizes, which may be new
+        vars(dataset).pop(name, None)
 
 
 def pages_note(dataset: CocoDataset) -> list[str]:

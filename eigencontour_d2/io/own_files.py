@@ -2,11 +2,14 @@
 
 from pathlib import Path
 
+from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import LOCK
 from eigencontour_d2.io.formats.names import WRITTEN_FORMATS
 
-IMAGES = "images.json"
-OWN_OPENING = b'{"info": {}, "categories": '  # of that file
+IMAGES, RESULTS, SCORES = "images.json", "results.json", "scores.json"
+OWN_OPENING = b'{"info": {}, "categories": '  # of the first of those
+PAGE_OPENING = b"<!DOCTYPE html><!-- from eigencontour -->\n"
+REPORT = "report.html"
 UNFINISHED = ".unfinished"  # the folder that a job fills before its files take their places
 
 
@@ -17,17 +20,23 @@ def starts_with(path: Path, opening: bytes) -> bool:
         return opening in stream.read(len(opening) + 3)  # after any byte-order mark
 
 
+def refuse_foreign(path: Path, opening: bytes) -> None:
+    """A file that a command names by itself may replace only that command's own."""
+    if path.exists() and not starts_with(path, opening):
+        raise InputError(f"{path} is not from this command; move it, or choose another folder")
+
+
 def holds_predictions(folder: Path) -> bool:
     return starts_with(folder / IMAGES, OWN_OPENING)
 
 
-def _holds_run(folder: Path) -> bool:
-    return (folder / "last_checkpoint").is_file() or (folder / "scores.json").is_file()
+def holds_run(folder: Path) -> bool:
+    return (folder / "last_checkpoint").is_file() or (folder / SCORES).is_file()
 
 
 def is_job_folder(folder: Path) -> bool:
     """Whether `train` or `predict` has filled this folder."""
-    return _holds_run(folder) or holds_predictions(folder)
+    return holds_run(folder) or holds_predictions(folder)
 
 
 def was_written_into(folder: Path) -> bool:
@@ -37,6 +46,6 @@ def was_written_into(folder: Path) -> bool:
 
 def is_own_output(folder: Path) -> bool:
     """Whether this is a folder of pictures that `predict` or `train` made."""
-    if folder.name in ("split", "overlays") and _holds_run(folder.parent):
+    if folder.name in ("split", "overlays") and holds_run(folder.parent):
         return True
     return folder.name in ("overlays", "polygons", *WRITTEN_FORMATS) and holds_predictions(folder.parent)

@@ -10,6 +10,7 @@ from itertools import product
 import numpy as np
 
 from eigencontour_d2.errors import InputError
+from eigencontour_d2.io.pixel_sizes import PixelSize
 from eigencontour_d2.limits import MAX_IMAGE_PIXELS
 
 Window = Sequence[int]  # x0, y0, x1, y1
@@ -42,6 +43,7 @@ class Raster:
     no_data: float | None = None
     channel_names: Sequence[str] = ()
     is_in_memory: bool = True
+    pixel_size: PixelSize | None = None  # as an instrument states it
 
     @classmethod
     def of(cls, pixels: np.ndarray, name: object = "the image", has_alpha: bool = False) -> Raster:

@@ -17,6 +17,7 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.io.fields import number
+from eigencontour_d2.io.pixel_sizes import PixelSize, stated_pixel_sizes
 from eigencontour_d2.io.rasters import Raster, Window, damaged, refuse_oversized
 from eigencontour_d2.limits import MAX_CHANNELS, MAX_SLIDE_PIXELS
 
@@ -110,13 +111,13 @@ def tiff_frames(path: Path, wants_channels: bool) -> list[Callable[[], Raster]] 
         is_known = is_jpeg or first.photometric in (*GREYS, PHOTOMETRIC.RGB, PHOTOMETRIC.PALETTE)
         if not is_known or first.tags.valueof(ORIENTATION, 1) > 1:
             return None
-        names, frames = _channel_names(tiff), []
+        names, sizes, frames = _channel_names(tiff), stated_pixel_sizes(tiff), []
         for index, series in enumerate(tiff.series):
             is_extra = (
                 series.name.lower() in PREVIEWS or series.keyframe.is_reduced or series.keyframe.is_mask
             )
             if index == 0 or not is_extra:
-                frames += _series_frames(path, series, names, wants_channels)
+                frames += _series_frames(path, series, names, sizes[index], wants_channels)
         return frames
 
 
@@ -140,7 +141,7 @@ def _channel_names(tiff: tifffile.TiffFile) -> list[str]:
 
 
 def _series_frames(
-    path: Path, series: Any, names: list[str], wants_channels: bool
+    path: Path, series: Any, names: list[str], size: PixelSize | None, wants_channels: bool
 ) -> list[Callable[[], Raster]]:
     key = series.keyframe
     refuse_oversized(path, key.imagelength * key.imagewidth, MAX_SLIDE_PIXELS)
@@ -161,7 +162,7 @@ def _series_frames(
     if order.shape[1] * key.samplesperpixel > MAX_CHANNELS:
         raise InputError(f"{path} has more than the limit of {MAX_CHANNELS:,} channels")
     no_data = number(key.tags.valueof(GDAL_NO_DATA))
-    return [partial(_raster, [pages[index] for index in row], no_data, names) for row in order]
+    return [partial(_raster, [pages[index] for index in row], no_data, names, size) for row in order]
 
 
 def _by_frame(series: Any, page_count: int, wants_channels: bool) -> np.ndarray:
@@ -178,7 +179,7 @@ def _by_frame(series: Any, page_count: int, wants_channels: bool) -> np.ndarray:
     return channels_last.reshape(-1, prod(shape[index] for index in channel_axes))
 
 
-def _raster(pages: list[Page], no_data: float | None, names: list[str]) -> Raster:
+def _raster(pages: list[Page], no_data: float | None, names: list[str], size: PixelSize | None) -> Raster:
     path, key = pages[0].path, pages[0].key
     pages = list(map(copy, pages))  # so that their segments are freed with this frame
 
@@ -191,6 +192,7 @@ def _raster(pages: list[Page], no_data: float | None, names: list[str]) -> Raste
     raster = Raster(str(path), key.imagelength, key.imagewidth, read, is_colour, has_alpha, no_data, names)
     if 0 in (raster.height, raster.width):
         raise damaged(path)
+    raster.pixel_size = size
     raster.is_in_memory = raster.height * raster.width <= EAGER_PIXELS
     if raster.is_in_memory:
         raster.read = Raster.of(raster.whole()).read

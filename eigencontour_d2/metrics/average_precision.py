@@ -66,9 +66,11 @@ def score_detections(
     A metric is None where there is no object to find. `max_dets` holds for each image and class. By
     default it is COCO's 100, or enough for the busiest image.
     """
+    if max_dets and (most := _most_objects(dataset)) > max_dets:
+        logger.warning("an image has %d objects of a class, but only %d detections count", most, max_dets)
     metrics = BOX_METRICS if detections.masks is None else MASK_METRICS | BOX_METRICS
     trials = sorted({trial for members in metrics.values() for trial in members})
-    precisions = _average_precisions(dataset, matched(dataset, detections, trials, max_dets))
+    precisions = class_precisions(dataset, _matched(dataset, detections, trials, max_dets))
     by_class = {
         name: 100 * precisions[:, [trials.index(trial) for trial in members]].mean(axis=1)
         for name, members in metrics.items()
@@ -80,6 +82,12 @@ def score_detections(
 
     per_class = {name: summary(slice(index, index + 1)) for index, name in enumerate(dataset.class_names)}
     return {**summary(slice(None)), "per_class": per_class}
+
+
+def main_ap(dataset: CocoDataset, detections: Detections) -> float:
+    """Mask AP, or box AP where there are no masks."""
+    trials = BOX_METRICS["AP_box"] if detections.masks is None else MASK_METRICS["AP"]
+    return float(100 * np.nanmean(class_precisions(dataset, _matched(dataset, detections, trials, None))))
 
 
 def _outside_ranges(areas: np.ndarray) -> np.ndarray:
@@ -112,18 +120,26 @@ def _listed_keys(dataset: CocoDataset, listing: str) -> np.ndarray:
     return (classes * len(dataset.images) + images)[classes >= 0]
 
 
+def is_partly_labelled(dataset: CocoDataset, detections: Detections) -> np.ndarray:
+    """Whether only some objects of each one's class are labelled in its image."""
+    return np.isin(_keys(dataset, detections), _listed_keys(dataset, PARTLY_LABELLED))
+
+
 def _best_of_each(keys: np.ndarray, scores: np.ndarray, count: int) -> np.ndarray:
     """Indices, sorted by key and then best first."""
     order = np.lexsort((-scores, keys))
     return order[np.arange(len(order)) - np.searchsorted(keys[order], keys[order]) < count]
 
 
-def _counting(dataset: CocoDataset, detections: Detections, max_dets: int | None) -> np.ndarray:
+def _most_objects(dataset: CocoDataset) -> int:
+    """Of one class in one image."""
+    return int(np.unique(_keys(dataset, dataset)[dataset.usable], return_counts=True)[1].max(initial=0))
+
+
+def counting(dataset: CocoDataset, detections: Detections, max_dets: int | None) -> np.ndarray:
     """The indices of the detections that are scored, sorted by key and then best first."""
     keys, true_keys, scores = _keys(dataset, detections), _keys(dataset, dataset), detections.scores
-    most = int(np.unique(true_keys[dataset.usable], return_counts=True)[1].max(initial=0))
-    if max_dets and most > max_dets:
-        logger.warning("an image has %d objects of a class, but only %d detections count", most, max_dets)
+    most = _most_objects(dataset)
     if not any(image.checked_for for image in dataset.images):
         usual = COCO_MAX_DETS if most <= COCO_MAX_DETS else CROWDED_DETS * most
         return _best_of_each(keys, scores, max_dets or usual)
@@ -144,12 +160,12 @@ def _neighbourhoods(keys: np.ndarray, boxes: np.ndarray, count: int) -> np.ndarr
     return keys * len(keys) + groups
 
 
-def matched(
+def _matched(
     dataset: CocoDataset, detections: Detections, trials: list[Trial], max_dets: int | None
 ) -> Matches:
-    found = _counting(dataset, detections, max_dets)
+    found = counting(dataset, detections, max_dets)
     keys, true_keys = _keys(dataset, detections)[found], _keys(dataset, dataset)
-    is_doubtful = np.isin(keys, _listed_keys(dataset, PARTLY_LABELLED))
+    is_doubtful = is_partly_labelled(dataset, detections)[found]
     true_boxes = dataset.outlines.boxes()
     if (
         np.prod([np.unique(each, return_counts=True)[1].max(initial=0) for each in (keys, true_keys)])
@@ -165,7 +181,7 @@ def matched(
     shared = np.intersect1d(keys, true_keys)
     groups = np.hstack([np.searchsorted(each, shared[:, None] + (0, 1)) for each in (keys, true_keys)])
 
-    true_masks = MaskBatch.from_rles([dataset.rle(index) for index in objects.tolist()])
+    true_masks = dataset.masks[objects]
     masks = detections.masks or MaskBatch.from_rles([])
     table = masks.table[found] if len(masks) else masks.table
     boxes, true_boxes = detections.boxes[found], true_boxes[objects]
@@ -193,15 +209,15 @@ def matched(
     return Matches(detections.class_index[found], detections.scores[found], outcomes, by_trial)
 
 
-def _average_precisions(dataset: CocoDataset, matches: Matches) -> np.ndarray:
+def class_precisions(dataset: CocoDataset, matches: Matches) -> np.ndarray:
     """(classes, trials) AP; NaN where nothing counts."""
 
-    def class_precisions(index: int) -> np.ndarray:
+    def precisions_of(index: int) -> np.ndarray:
         start, end = np.searchsorted(matches.classes, [index, index + 1])
         ranking = start + np.argsort(-matches.scores[start:end], kind="stable")
         return _interpolated_precisions(matches.outcomes, ranking, matches.objects[index])
 
-    by_class = list(thread_map(class_precisions, range(len(dataset.categories))))
+    by_class = list(thread_map(precisions_of, range(len(dataset.categories))))
     return np.reshape(by_class, (-1, len(matches.outcomes)))
 
 

@@ -3,6 +3,12 @@
 from typing import Any
 
 COLUMNS = ("AP", "AP50", "AP75", "AP_F", "AP_boundary", "AP_box")
+COUNTS = (
+    "from a score of {threshold:g}, {count:,} objects are found, against {true_count:,} ({count_error:+.1f}%)"
+)
+RATES = (
+    "precision {precision:.1f}, recall {recall:.1f}, F1 {F1:.1f}, matching accuracy {matching_accuracy:.1f}"
+)
 
 
 def score_table(scores: dict[str, Any]) -> str:
@@ -16,4 +22,6 @@ def score_table(scores: dict[str, Any]) -> str:
         lines.append(
             "".join(f"{cell:>12}" for cell in cells) + f"  {label if label.isprintable() else repr(label)}"
         )
+    if scores["true_count"]:
+        lines += [COUNTS.format(**scores), RATES.format(**scores)]
     return "\n".join(lines)

@@ -8,10 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from eigencontour_d2.errors import InputError
-from eigencontour_d2.limits import MAX_RLE_RUNS
+from eigencontour_d2.limits import MAX_IMAGE_PIXELS, MAX_RLE_RUNS
 from eigencontour_d2.parallel import kernel, map_chunks
-from eigencontour_d2.shapes.outlines import offsets_of
+from eigencontour_d2.shapes.outlines import Outlines, offsets_of
 from eigencontour_d2.shapes.rle import Rle, covers, run_bounds, unpack_runs
+from eigencontour_d2.shapes.tracing import trace_runs
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +51,22 @@ class MaskBatch:
     @property
     def areas(self) -> np.ndarray:
         return self.table[:, 8]
+
+    def rles(self) -> list[Rle]:
+        text, rows = self.text.tobytes().decode("ascii"), self.table[:, :4].tolist()
+        return [{"size": [height, width], "counts": text[start:end]} for start, end, height, width in rows]
+
+    def outlines(self) -> Outlines:
+        """Along the pixels' edges."""
+        if (self.boxes[:, 2:] - self.boxes[:, :2]).prod(axis=1).max(initial=0) > MAX_IMAGE_PIXELS:
+            raise InputError(f"a mask's box has more than the limit of {MAX_IMAGE_PIXELS:,} pixels")
+
+        def traced(chunk: slice) -> Outlines:
+            rows = self.table[chunk, :3].tolist()
+            parts = [trace_runs(unpack_runs(self.text[start:end]), height) for start, end, height in rows]
+            return Outlines.from_traces(parts)
+
+        return Outlines.concatenate(list(map_chunks(traced, len(self))))
 
 
 @kernel

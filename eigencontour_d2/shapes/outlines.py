@@ -117,6 +117,21 @@ class Outlines:
         return cls(vertices, offsets_of(ring_lengths), np.array(holes, bool), offsets_of(ring_counts))
 
     @classmethod
+    def empty(cls, count: int) -> Outlines:
+        """That many shapes with no ring."""
+        return cls(np.empty((0, 2)), np.zeros(1, np.int64), np.empty(0, bool), np.zeros(count + 1, np.int64))
+
+    @classmethod
+    def from_traces(cls, traces: Sequence[tuple[np.ndarray, np.ndarray, np.ndarray]]) -> Outlines:
+        """From what `trace_runs` gives for each shape."""
+        nothing = (np.empty((0, 2)), np.zeros(1, np.int64), np.empty(0, bool))
+        vertices, offsets, holes = zip(nothing, *traces, strict=True)
+        steps = np.diff(np.concatenate(offsets))  # it falls back to 0 between shapes
+        ring_counts = [len(each) for each in holes[1:]]
+        ring_offsets = offsets_of(steps[steps > 0])
+        return cls(np.concatenate(vertices), ring_offsets, np.concatenate(holes), offsets_of(ring_counts))
+
+    @classmethod
     def from_bitmaps(cls, bitmaps: Iterable[np.ndarray]) -> Outlines:
         """From (height, width) masks, in which anything but 0 is inside."""
         return cls.from_segmentations(map(coco_rle.bitmap_to_rle, bitmaps))

@@ -1,9 +1,12 @@
 """Outlines as measures, as polygons of one length, and as shapely's geometries."""
 
+import math
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from eigencontour_d2.parallel import kernel
 from eigencontour_d2.shapes.outlines import Outlines, offsets_of
 
 
@@ -25,17 +28,45 @@ def areas_and_perimeters(outlines: Outlines) -> np.ndarray:
     return np.column_stack([np.bincount(owners, values, len(outlines)) for values in by_ring])
 
 
+def largest_rings(outlines: Outlines) -> Outlines:
+    """Each shape without its holes and its lesser parts."""
+    counts = np.diff(outlines.shape_offsets)
+    if counts.max(initial=0) <= 1:
+        return outlines
+    owners = np.repeat(np.arange(len(outlines)), counts)
+    largest = np.lexsort((-ring_measures(outlines)[0], owners))[outlines.shape_offsets[:-1][counts > 0]]
+    rings = replace(outlines, shape_offsets=np.arange(len(owners) + 1)).take(largest)
+    return replace(rings, shape_offsets=offsets_of(counts > 0))
+
+
+@kernel
+def evenly_along(vertices: np.ndarray, offsets: np.ndarray, count: int) -> np.ndarray:
+    """(rings, count, 2) points at equal steps along each ring, from its first vertex; 0 with no length."""
+    samples = np.zeros((len(offsets) - 1, count, 2))
+    for index, points in enumerate(samples):
+        ring = vertices[offsets[index] : offsets[index + 1]]
+        edges, total = np.empty((len(ring), 3)), 0.0
+        for corner, edge in enumerate(edges):
+            following = corner + 1 if corner + 1 < len(ring) else 0
+            edge[0], edge[1] = ring[following, 0] - ring[corner, 0], ring[following, 1] - ring[corner, 1]
+            edge[2] = math.sqrt(edge[0] ** 2 + edge[1] ** 2)
+            total += edge[2]
+        corner, walked = 0, 0.0
+        for sample in range(count if 0 < total < math.inf else 0):
+            wanted = total * sample / count
+            while walked + edges[corner, 2] <= wanted:
+                walked += edges[corner, 2]
+                corner += 1
+            share = (wanted - walked) / edges[corner, 2]
+            points[sample, 0] = ring[corner, 0] + share * edges[corner, 0]
+            points[sample, 1] = ring[corner, 1] + share * edges[corner, 1]
+    return samples
+
+
 def mask_polygons(outlines: Outlines, vertices: int = 360) -> np.ndarray:
     """Each shape's largest ring, resampled evenly along its length. An empty shape's is all 0."""
-    polygons = np.zeros((len(outlines), vertices, 2))
-    for index in np.flatnonzero(np.diff(outlines.shape_offsets)):
-        shape = outlines[index : index + 1]
-        ring = shape.rings()[ring_measures(shape)[0].argmax()]
-        closed = np.vstack([ring, ring[:1]])
-        lengths = np.append(0, np.linalg.norm(np.diff(closed, axis=0), axis=1).cumsum())
-        stops = np.linspace(0, lengths[-1], vertices, endpoint=False)
-        polygons[index] = np.stack([np.interp(stops, lengths, column) for column in closed.T], axis=1)
-    return polygons
+    rings = largest_rings(outlines)
+    return evenly_along(rings.vertices, rings.vertex_offsets, vertices)
 
 
 def geometries(outlines: Outlines) -> list:

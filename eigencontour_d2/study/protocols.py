@@ -7,7 +7,7 @@ and scores against the 360-ray polygon.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -53,6 +53,17 @@ def _on_canvas(outlines: Outlines) -> tuple[Outlines, np.ndarray]:
     return stretched[kept], kept
 
 
+def objects_of_classes(dataset: CocoDataset, classes: Collection[str]) -> np.ndarray:
+    """The indices of the usable objects, of all classes or of those named."""
+    if unknown := [name for name in classes if name not in dataset.class_names]:
+        raise InputError(f"{dataset.source} has no class {unknown[0]!r}; `eigencontour check` lists them")
+    wanted = np.array([not classes or name in classes for name in dataset.class_names], bool)
+    objects = np.flatnonzero(dataset.usable & wanted[dataset.class_index])
+    if len(objects) == 0:
+        raise InputError(f"{dataset.source} has no shapes{' of those classes' if classes else ''}")
+    return objects
+
+
 @dataclass(frozen=True, eq=False)
 class Specimens:
     """Objects of a data set, ready to be described. Index it for a batch, which caches its rays and masks."""
@@ -73,12 +84,7 @@ class Specimens:
             raise InputError(f"there is no protocol {protocol!r}; choose from mask, paper")
         if protocol == "paper" and code != "paper":
             raise InputError(f"the paper protocol has its own centre and rays; score {code!r} by `mask`")
-        if unknown := [name for name in classes if name not in dataset.class_names]:
-            raise InputError(f"{dataset.source} has no class {unknown[0]!r}; `eigencontour check` lists them")
-        wanted = np.array([not classes or name in classes for name in dataset.class_names], bool)
-        objects = np.flatnonzero(dataset.usable & wanted[dataset.class_index])
-        if len(objects) == 0:
-            raise InputError(f"{dataset.source} has no shapes{' of those classes' if classes else ''}")
+        objects = objects_of_classes(dataset, classes)
         outlines = dataset.outlines[objects]
         if protocol == "mask":
             return cls(dataset, objects, outlines, protocol, code)

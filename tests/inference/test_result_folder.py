@@ -63,7 +63,7 @@ def test_a_folder_holds_one_runs_files_and_the_users_own(tmp_path):
     predict(BlobPredictor(), tmp_path / "a.png", out, extras=ALL)
     (out / "overlays/00002-mine.jpg").touch()
     predict(BlobPredictor(), tmp_path / "b.png", out)
-    assert files_in(out) == ["images.json", "overlays/00002-mine.jpg", "results.json"]
+    assert files_in(out) == ["images.json", "overlays/00002-mine.jpg", "results.json", "summary.csv"]
     (out / "objects.csv").write_text("mine")
     with pytest.raises(InputError, match=r"objects\.csv is not from"):
         predict(BlobPredictor(), tmp_path / "b.png", out, extras=ALL)

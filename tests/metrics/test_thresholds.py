@@ -4,7 +4,7 @@ from blobs import coco_of, disc_labels
 from eigencontour_d2 import read_dataset
 from eigencontour_d2.io.formats.results import detections_from
 from eigencontour_d2.manifest import USUAL_THRESHOLD
-from eigencontour_d2.metrics.thresholds import best_threshold
+from eigencontour_d2.metrics.review import Review
 
 
 @pytest.mark.parametrize(
@@ -15,4 +15,6 @@ def test_it_lies_between_the_true_and_the_false(tmp_path, write, true, false, ex
     objects, strays = content["annotations"][:10], content["annotations"][10:]
     dataset = read_dataset(write(content | {"annotations": objects}))
     results = [entry | {"score": true} for entry in objects] + [entry | {"score": false} for entry in strays]
-    assert best_threshold(dataset, detections_from(results, dataset)) == pytest.approx(expected, abs=0.011)
+    assert Review(dataset, detections_from(results, dataset), None).threshold == pytest.approx(
+        expected, abs=0.011
+    )

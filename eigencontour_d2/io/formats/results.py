@@ -31,6 +31,9 @@ class Detections:
     boxes: np.ndarray  # corners; the mask's own where the results state none
     masks: MaskBatch | None  # None for a box-only detector
 
+    def __len__(self) -> int:
+        return len(self.scores)
+
     def __getitem__(self, chosen: np.ndarray) -> "Detections":
         columns = (self.image_index, self.class_index, self.scores, self.boxes)
         image_index, class_index, scores, boxes = (column[chosen] for column in columns)
@@ -38,7 +41,7 @@ class Detections:
         return Detections(image_index, class_index, scores, boxes, masks)
 
 
-def _entries(path: PathLike) -> list[dict[str, Any]]:
+def result_entries(path: PathLike) -> list[dict[str, Any]]:
     entries = read_json(path)
     if isinstance(entries, dict):
         entries = entries.get("annotations")
@@ -53,7 +56,7 @@ def _image_names(entries: list[dict[str, Any]]) -> set[str]:
 
 def read_results(path: PathLike, dataset: CocoDataset) -> Detections:
     with collector_paused():
-        entries = _entries(path)
+        entries = result_entries(path)
         try:
             return detections_from(_under_own_ids(entries, dataset), dataset)
         except InputError as error:
@@ -64,7 +67,7 @@ def scored_dataset(name: PathLike, reading: Reading, results: PathLike) -> CocoD
     """Of a data set with splits, those that the results name images of, or else the validation images."""
     if not split_ending(name, *SPLITS):
         return load_dataset(name, reading)
-    if not (names := _image_names(_entries(results))):
+    if not (names := _image_names(result_entries(results))):
         return load_dataset(f"{name}#val", reading)
     dataset = load_dataset(name, reading)
     index = NameIndex([image.file_name for image in dataset.images])

@@ -1,0 +1,79 @@
+"""The folder that `predict` fills, as a data set of its objects."""
+
+import logging
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from eigencontour_d2.errors import InputError
+from eigencontour_d2.files import PathLike, collector_paused, read_json
+from eigencontour_d2.io.dataset import CocoDataset
+from eigencontour_d2.io.fields import number
+from eigencontour_d2.io.formats.coco import read_coco
+from eigencontour_d2.io.formats.listing import Reading
+from eigencontour_d2.io.formats.results import detections_from, result_entries
+from eigencontour_d2.io.formats.table import load_dataset, with_split
+from eigencontour_d2.io.own_files import IMAGES, RESULTS, SCORES, holds_predictions
+from eigencontour_d2.io.pixel_sizes import PixelSize
+from eigencontour_d2.shapes.outlines import Outlines
+
+logger = logging.getLogger(__name__)
+
+
+def recorded_threshold(results: PathLike) -> float | None:
+    """The model's, for a results file that lies where `predict` or `train` wrote it."""
+    path = Path(results)
+    record = path.with_name(IMAGES if holds_predictions(path.parent) else SCORES)
+    if path.name == RESULTS:
+        with suppress(InputError, AttributeError):
+            return number(read_json(record).get("threshold"))
+    return None
+
+
+def labels_or_found(name: PathLike, reading: Reading, *splits: str) -> CocoDataset:
+    """Of several splits, it is the first of these."""
+    folder = Path(name).parent if Path(name).name in (RESULTS, IMAGES) else Path(name)
+    if reading.format or not holds_predictions(folder):
+        return load_dataset(with_split(name, *splits), reading)
+    with collector_paused():
+        dataset = _read_found(folder)
+    logger.info("reading the %s objects that `predict` found in %s", f"{len(dataset):,}", folder)
+    return dataset
+
+
+def _read_found(folder: Path) -> CocoDataset:
+    """An object's id is its place in `results.json`, from 1, as pycocotools counts."""
+    content, listing = read_json(folder / IMAGES), read_coco(folder / IMAGES)
+    if "threshold" not in content:
+        raise InputError(f"{folder} does not say which detections are objects; run `predict` again")
+    ranked = result_entries(folder / RESULTS)
+    ids = [place for place, entry in enumerate(ranked, 1) if "object" in entry]
+    entries = [ranked[place - 1] for place in ids]
+    try:
+        objects = detections_from(entries, listing)
+        numbers = np.array([entry["object"] for entry in entries], np.int64)
+        sizes = {
+            image["id"]: PixelSize(*image["pixel_size"])
+            for image in content["images"]
+            if "pixel_size" in image
+        }
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{folder} is damaged: {error}") from None
+    if objects.masks is None:
+        raise InputError(f"{folder} holds only boxes, which have no shape")
+    dataset = CocoDataset(
+        source=str(folder),
+        images=listing.images,
+        categories=listing.categories,
+        annotation_ids=list(ids),
+        image_index=objects.image_index,
+        class_index=objects.class_index,
+        crowd=np.zeros(len(ids), bool),
+        has_mask=objects.masks.areas > 0,
+        polygons=Outlines.empty(len(ids)),
+        rles=dict(enumerate(objects.masks.rles())),
+    )
+    for image, members in zip(dataset.images, dataset.objects_by_image(), strict=True):
+        image.numbers, image.pixel_size = numbers[members], sizes.get(image.id)
+    return dataset
