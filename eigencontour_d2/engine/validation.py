@@ -46,10 +46,11 @@ class Validation(HookBase):
         self.part = int(self.schedule.progress * PARTS)
 
     def after_step(self) -> None:
-        progress, elapsed = self.schedule.progress, self.schedule.elapsed
-        is_due = self.part < int(progress * PARTS) < PARTS and elapsed >= MIN_SECONDS * progress
-        if is_due and len(self.order) and self.spent <= SHARE * elapsed:  # one slide may take longer
-            ap = self._probe(SHARE * elapsed / progress / (PARTS - 1))
+        progress = self.schedule.progress
+        seconds = self.schedule.elapsed / max(progress, 1e-9)  # that the whole run will take
+        is_due = self.part < int(progress * PARTS) < PARTS and seconds >= MIN_SECONDS
+        if is_due and len(self.order) and self.spent <= SHARE * seconds:  # one slide may take it all
+            ap = self._probe(SHARE * seconds / (PARTS - 1))
             if ap > max((probe.ap for probe in self.probes), default=0):
                 self.best = copied_weights(self.trainer.model)
             self.probes.append(Probe(self.trainer.iter + 1, ap))

@@ -102,6 +102,7 @@ class CocoDataset:
     problems: list[str] = field(default_factory=list)  # faults that cannot be repaired
     notes: list[str] = field(default_factory=list)  # repairs that a user should hear of
     image_root: Path | None = None  # what the images' names start from, where that is known
+    is_predicted: bool = False  # and not labelled
     has_only_masks: bool = False  # which have their images' names, and must not be taken for those
 
     def __len__(self) -> int:

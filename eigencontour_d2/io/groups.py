@@ -4,6 +4,7 @@ import csv
 import logging
 import re
 from collections.abc import Sequence
+from itertools import dropwhile, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -26,19 +27,23 @@ def file_of(frame_name: str) -> str:
     return re.sub(r"#\d+$", "", frame_name)
 
 
+def _column_name(cell: str) -> str:
+    return re.sub(r"^file[ _]?name$", "file_name", cell.strip().lower())
+
+
 def _rows(path: Path) -> list[dict[str, str]]:
-    lines = [line for line in read_text(path).splitlines(keepends=True) if line.strip(",;\t\r\n ")]
+    """Those below the first line that names both columns."""
+    lines = read_text(path).splitlines(keepends=True)
+    lines = list(dropwhile(lambda line: not re.match(r"(?i)(?=.*file[ _]?name)(?=.*group)", line), lines))
     # Where the comma is the decimal mark, spreadsheets write semicolons.
     delimiter = max(",;\t", key=(lines or [""])[0].count)
     try:
         head, *rows = [*csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)] or [[]]
     except csv.Error as error:
         raise InputError(f"{path} is not a valid CSV file: {error}") from None
-    names = [name.strip().lower() for name in head]
+    names = list(map(_column_name, head))
     if any(names.count(name) != 1 for name in NEEDED):
-        raise InputError(
-            f"{path} needs one column `file_name` and one `group`; its first row is {shown(head)}"
-        )
+        raise InputError(f"{path} needs one column that is headed `file_name`, and one headed `group`")
     if longer := [row for row in rows if any(cell.strip() for cell in row[len(names) :])]:
         raise InputError(f"{path} has more cells than columns in the row {shown(longer[0])}")
     return [dict.fromkeys(NEEDED, "") | dict(zip(names, map(_text, row), strict=False)) for row in rows]
@@ -75,6 +80,10 @@ def read_groups(path: PathLike, file_names: Sequence[str]) -> list[Membership | 
         memberships.append(Membership(group, f"sample {sample}" if sample else f"row {places[0]}"))
     if not claims:
         raise InputError(f"{path} gives a group to none of the images, such as {shown(file_names[0])}")
+    names = sorted({each.group for each in memberships if each}, key=str.casefold)
+    for first, second in pairwise(names):
+        if first.casefold() == second.casefold():
+            logger.warning("%s has both %s and %s, which are two groups", path, shown(first), shown(second))
     if strays := [name for name, each in zip(file_names, memberships, strict=True) if each is None]:
         logger.warning(
             "%s gives no group to these images, so they are not compared: %s", path, first_few(strays)

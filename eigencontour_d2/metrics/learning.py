@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 LATE = 0.6  # of the schedule; what is gained after it shows whether the model was still learning
-WORTHWHILE_GAIN = 0.05  # as a share of the final AP
+WORTHWHILE_GAIN = 1.0  # points of AP
 
 
 class Probe(NamedTuple):
@@ -46,6 +46,6 @@ class Learning:
         late = min(earlier, key=lambda probe: abs(probe.step / last.step - LATE))
         before = max(probe.ap for probe in earlier if probe.step <= late.step)
         fact = f"after step {late.step:,} of {last.step:,}, the AP went from {before:.1f} to {last.ap:.1f}"
-        if last.ap - before > WORTHWHILE_GAIN * last.ap:
+        if last.ap - before > WORTHWHILE_GAIN:
             return f"More minutes would probably help: {fact}."
-        return f"More minutes would add little: {fact}. More labelled images are likelier to help."
+        return f"More minutes would add little: {fact}."

@@ -30,10 +30,10 @@ def pixel_sides(dataset: CocoDataset) -> tuple[np.ndarray, str]:
 
 
 def _is_cut(dataset: CocoDataset) -> np.ndarray:
-    """Labelling tools stop a polygon at the last pixel's corner, a pixel short of the edge."""
-    boxes, sizes = dataset.outlines.boxes(), dataset.frame_sizes()
-    is_polygon = np.diff(dataset.polygons.shape_offsets) > 0
-    return touch_border(boxes, sizes - 0.01 * is_polygon[:, None])
+    """A prediction may stop a pixel short of the edge, and labelling tools stop a polygon there."""
+    may_stop_short = dataset.is_predicted | (np.diff(dataset.polygons.shape_offsets) > 0)
+    boxes = dataset.outlines.boxes() + 0.01 * may_stop_short[:, None] * np.array([-1, -1, 1, 1])
+    return touch_border(boxes, dataset.frame_sizes())
 
 
 @dataclass(eq=False)

@@ -6,7 +6,6 @@ from xml.etree.ElementTree import Element
 import numpy as np
 
 from eigencontour_d2.files import PathLike
-from eigencontour_d2.io.dataset import class_colour
 from eigencontour_d2.shapes.alignment import points_of
 from eigencontour_d2.study.findings import Findings
 from eigencontour_d2.viz import pages
@@ -19,7 +18,7 @@ TABLED_MODES, TABLED_SHARES, EXAMPLES, ODDEST = 3, 4, 6, 18
 STEPS = (-2, -1, 0, 1, 2)
 NO_GROUP = "#999999"
 IGNORED = {"size": "size", "pose": "rotation", "handedness": "mirror image"}
-PALETTE = [*COLOURS, *(f"#{bytes(class_colour(index)).hex()}" for index in (3, 6, 2, 5, 1, 4)), "#8c564b"]
+PALETTE = [*COLOURS, "#56b4e9", "#882255", "#999933", "#332288", "#44aa99", "#aa4499", "#8c564b"]
 
 
 class AnalysisPage:
@@ -49,7 +48,9 @@ class AnalysisPage:
         return f"{self.analysis.file_names[shape]}, object {self.analysis.numbers[shape]}"
 
     def _key(self) -> Element:
-        return pages.key((self.analysis.group_names[index], colour) for index, colour in self.colours.items())
+        entries = [(self.analysis.group_names[index], colour) for index, colour in self.colours.items()]
+        has_others = entries and not np.isin(self.analysis.groups, list(self.colours)).all()
+        return pages.key([*entries, ("(others)", NO_GROUP)] if has_others else entries)
 
     def _drawn(
         self, contours: np.ndarray, colours: Sequence[str], style: str = "shape", title: str = ""

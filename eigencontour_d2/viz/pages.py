@@ -32,6 +32,7 @@ th:first-child, td:first-child, .words { text-align: left } td { font-variant-nu
 .odd { width: 160px; height: 110px }
 .gallery td, .gallery th { text-align: center; padding: .15em } .gallery .words { text-align: left }
 .map { width: 100%; max-width: 900px }
+.many th:not(:first-child) { writing-mode: vertical-rl; rotate: 180deg; text-align: left }
 .key { margin-right: 1.2em; border-left: 1.1em solid; padding-left: .4em; display: inline-block }
 path { vector-effect: non-scaling-stroke; stroke-linejoin: round; fill-rule: evenodd }
 path:hover { stroke-width: 3 }

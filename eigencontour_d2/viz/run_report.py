@@ -40,7 +40,7 @@ SCORES = {
 ERRORS = {
     "poor outline": (
         "The class is right, but the IoU is under 0.95.",
-        "Train for longer or at a larger size, and see that outlines are labelled in one way.",
+        "A larger input size and outlines that are labelled in one way tend to help.",
     ),
     "wrong class": (
         "The outline fits an object of another class.",
@@ -48,7 +48,7 @@ ERRORS = {
     ),
     "duplicate": (
         "The object has been found already.",
-        "Train for longer, and look for objects labelled in parts.",
+        "Look for objects that are labelled in parts.",
     ),
     "false": (
         "No labelled object is there.",
@@ -63,6 +63,8 @@ ERRORS = {
 
 def largest_losses(losses: dict[str, float]) -> list[str]:
     """A sentence for each of the two that matter most, with advice."""
+    if sum(losses.values()) > 99:  # the model finds next to nothing, and its errors say no more than that
+        return []
     names = sorted((name for name in losses if losses[name] >= 1), key=lambda name: -losses[name])
     return [f"{losses[name]:.1f} points of AP go to '{name}'. {ERRORS[name][1]}" for name in names[:2]]
 
@@ -119,7 +121,7 @@ def _learning(learning: Learning) -> Element:
     caption = f"The loss over {learning.steps:,} steps, which took {learning.minutes:.1f} minutes."
     charts = [pages.chart(loss, caption)]
     if len(learning.probes) > 1:
-        steps, _, aps = zip(*learning.probes, strict=True)
+        steps, aps = zip(*learning.probes, strict=True)
         validation = pages.new_chart("step", "validation AP")
         validation.plot(steps, aps, "o-", color=GREEN)
         validation.set(xlim=(0, None), ylim=(0, 1.1 * max(*aps, 1)))
@@ -199,7 +201,11 @@ def _confusions(review: Review) -> Element:
 
     rows = [[name, *(cell(true, found) for found in range(len(labels)))] for true, name in enumerate(labels)]
     meaning = "A row is a true class, and a column the class that was found there, at an IoU of at least 0.5."
-    return section("Confusion matrix", pages.table(["True \\ found", *labels], rows), note(meaning))
+    return section(
+        "Confusion matrix",
+        pages.table(["True \\ found", *labels], rows, "many" * (len(labels) > 6)),
+        note(meaning),
+    )
 
 
 def _worst(review: Review, rule: PixelRule) -> Element:

@@ -8,7 +8,7 @@ import onnxruntime
 import pytest
 import shapely
 
-from eigencontour_d2 import InputError, evaluate, export, load_predictor, read_image
+from eigencontour_d2 import InputError, ShapeCode, evaluate, export, load_predictor, read_image
 from eigencontour_d2.io.images import write_image
 
 
@@ -134,3 +134,9 @@ def test_mistakes(trained_run, exported, scenes, tmp_path, cli):
     ):
         status, _, errors = cli("predict", *words)
         assert status == 2 and message in errors
+
+
+def test_a_run_serves_as_a_basis(trained_run, scenes, tmp_path, cli):
+    assert cli("encode", scenes / "val.json", "--basis", trained_run, "-o", tmp_path / "codes.npz")[0] == 0
+    stored, own = ShapeCode.load(tmp_path / "codes.npz"), load_predictor(trained_run).model.decoder.coder.code
+    assert (stored.bases == own.bases).all()

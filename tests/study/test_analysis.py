@@ -96,7 +96,7 @@ def test_the_auc_is_chance_where_only_the_samples_differ():
     "content",
     [
         "\ufefffile_name,group\r\na.png,x\r\nb.png,ÿ\r\n,\r\n",
-        "Group; File_Name; dose\nx; C:\\plate\\a.png; 0,5\nÿ; b.png; 1\n\n",
+        "sep=;\nPlate 3\nGroup; File Name; dose\nx; C:\\plate\\a.png; 0,5\nÿ; b.png; 1\n\n",
         "file_name\tgroup\na\tx\nb\tÿ\nother\tz",
         '"","file_name","group"\n"1","a.png","x"\n"2","b.png","ÿ"\n"3","c.png",""',
     ],

@@ -15,30 +15,35 @@ from eigencontour_d2.files import read_json, write_csv, write_json
 from eigencontour_d2.study.differences import Members, permutation_p
 
 MEASURED, ANALYSED, TRIALS = 10_000, 100_000, 200
-PROPERTIES = ["area", "perimeter", "centroid", "axis_major_length", "axis_minor_length", "orientation", "eccentricity", "solidity", "feret_diameter_max", "euler_number", "bbox", "intensity_mean"]
+PROPERTIES = ["area", "perimeter", "centroid", "axis_major_length", "axis_minor_length", "orientation"]
+PROPERTIES += ["eccentricity", "solidity", "feret_diameter_max", "euler_number", "bbox", "intensity_mean"]
 LAST_LIVE_COLUMN = 12
 
 
-def run_measures(args: Namespace) -> None:
+def _time_measures(path: Path) -> None:
     """Each side starts from its own form of the objects, with the image in memory."""
     from skimage.measure import regionprops_table
 
+    dataset, paths = with_image_paths(path)
+    jobs, total = [], 0
+    for image_path, members in zip(paths, dataset.objects_by_image(), strict=True):
+        shapes, image = dataset.outlines[members[dataset.usable[members]]], read_image(image_path)
+        scores, classes = np.ones(len(shapes)), np.zeros(len(shapes), int)
+        found = Predictions(image.shape[0], image.shape[1], shapes.boxes(), scores, classes, shapes)
+        jobs.append((found, found.label_image(), image))
+        if (total := total + len(shapes)) >= MEASURED:
+            break
+    ours, theirs = best_times(
+        lambda: [found.measure(image) for found, _, image in jobs],
+        lambda: [regionprops_table(labels, image, PROPERTIES) for _, labels, image in jobs],
+        rounds=2,
+    )
+    report(f"{path.parent.name}, {total:,} objects", ours, "regionprops_table", theirs)
+
+
+def run_measures(args: Namespace) -> None:
     for name in ("dsb2018", "people"):
-        dataset, paths = with_image_paths(args.data / name / "train.json")
-        jobs, total = [], 0
-        for path, members in zip(paths, dataset.objects_by_image(), strict=True):
-            shapes, image = dataset.outlines[members[dataset.usable[members]]], read_image(path)
-            ones = np.ones(len(shapes))
-            found = Predictions(*image.shape[:2], shapes.boxes(), ones, 0 * ones.astype(int), shapes)
-            jobs.append((found, found.label_image(), image))
-            if (total := total + len(shapes)) >= MEASURED:
-                break
-        ours, theirs = best_times(
-            lambda jobs=jobs: [found.measure(image) for found, _, image in jobs],
-            lambda jobs=jobs: [regionprops_table(labels, image, PROPERTIES) for _, labels, image in jobs],
-            rounds=2,
-        )
-        report(f"{name}, {total:,} objects", ours, "regionprops_table", theirs)
+        _time_measures(args.data / name / "train.json")
 
 
 def _copies(shapes: Outlines, random: np.random.Generator) -> Outlines:
@@ -62,9 +67,7 @@ def _invariance(args: Namespace) -> None:
             gaps = np.linalg.norm(space.transform(each[is_there]) - scores[is_there], axis=1) / np.median(
                 pdist(scores)
             )
-            print(
-                f"{name}, a shape against its copy as {kind}: median {np.median(gaps):.4f}, mean {gaps.mean():.4f}"
-            )
+            print(f"{name}, copy as {kind}: median {np.median(gaps):.4f}, mean {gaps.mean():.4f}")
 
 
 def _repeated(content: dict, total: int) -> dict:
@@ -121,9 +124,7 @@ def run_analysis(args: Namespace) -> None:
                 ],
             )
             groups = ["--groups", folder / "groups.csv"] * (len(content["categories"]) == 1)
-            seconds, memory = time_and_memory(
+            seconds, _ = time_and_memory(
                 "-m", "eigencontour_d2", "analyze", folder / "many.json", "-o", folder / "out", *groups
             )
-            print(
-                f"analyze on {ANALYSED:,} objects of {source}: {seconds:.1f} s, {memory:.2f} GB", flush=True
-            )
+            print(f"analyze on {ANALYSED:,} objects of {source}: {seconds:.1f} s", flush=True)

@@ -73,6 +73,7 @@ def _read_found(folder: Path) -> CocoDataset:
         has_mask=objects.masks.areas > 0,
         polygons=Outlines.empty(len(ids)),
         rles=dict(enumerate(objects.masks.rles())),
+        is_predicted=True,
     )
     for image, members in zip(dataset.images, dataset.objects_by_image(), strict=True):
         image.numbers, image.pixel_size = numbers[members], sizes.get(image.id)
