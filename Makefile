@@ -2,6 +2,7 @@ CONDA := $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(
 PREFIX := $(CURDIR)/.conda
 BIN := .conda/bin
 READY := .conda/ready
+COMPILED := .conda/compiled
 # detectron2 has no build for the newest Pythons, so what needs no torch is tested in a plain install of its own.
 PLAIN := .conda-plain
 PLAIN_TESTS := $(addprefix tests/,io metrics grouping study viz inference)
@@ -9,14 +10,15 @@ PLAIN_TESTS := $(addprefix tests/,io metrics grouping study viz inference)
 TRACKING := supervision==0.34.4 trackers==2.6.1 pydeprecate==0.16.0
 
 .PHONY: env demo test lint
-env: $(READY)
+env: $(COMPILED)
 
-demo: $(READY)
+demo: $(COMPILED)
 	$(BIN)/eigencontour demo
 
 # The tests' networks are too small to share out, so each core takes test files of its own.
-PYTEST := -m pytest -n auto --maxprocesses 4 --dist loadfile
-test: $(READY) $(PLAIN)/ready
+PYTEST := -m pytest -n auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+test: $(READY)
+	$(MAKE) --jobs 2 $(COMPILED) $(PLAIN)/ready
 	OMP_NUM_THREADS=1 $(PLAIN)/bin/python $(PYTEST) $(PLAIN_TESTS)
 	OMP_NUM_THREADS=1 $(BIN)/python $(PYTEST) $(addprefix --ignore=,$(PLAIN_TESTS))
 
@@ -31,6 +33,10 @@ $(READY): environment.yml setup.py
 	"$(CONDA)" env create --yes --quiet --prefix "$(PREFIX)" --file environment.yml
 	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
 	$(BIN)/python -m pip install --quiet --no-deps $(TRACKING)
+	touch $@
+
+$(COMPILED): $(READY)
+	$(BIN)/eigencontour compile
 	touch $@
 
 $(PLAIN)/ready: .python-version setup.py | $(READY)

@@ -79,6 +79,10 @@ def add_eigencontour_config(cfg: Any) -> None:
     cfg.MODEL.TIMM.FREEZE_DEPTHWISE = False  # their gradients take a quarter of a step on a CPU
     cfg.MODEL.TIMM.FREEZE_NORMS = False  # keep the pretrained batch statistics; small batches spoil them
     cfg.MODEL.TIMM.MAX_STRIDE = 0  # above 0, coarser stages are left out
+    foundation = cfg.MODEL.FOUNDATION = CfgNode()  # FoundationBackbone's frozen half; MODEL.TIMM is the other
+    foundation.NAME = "vit_small_patch14_dinov2.lvd142m"
+    foundation.BLOCKS = (6, 9, 12)  # whose outputs are used, counted from 1
+    foundation.CHANNELS = 128
     neck = cfg.MODEL.YOLO_NECK = CfgNode()
     neck.IN_FEATURES = ["res3", "res4", "res5"]
     neck.CHANNELS = [128, 256, 512]
@@ -108,6 +112,8 @@ def add_eigencontour_config(cfg: Any) -> None:
     cfg.INPUT.WINDOW = 0  # the side of the square that training cuts from a scaled image; 0 for none
     cfg.INPUT.COLOUR_JITTER = 0.0
     cfg.DATALOADER.CACHE_MEGABYTES = 0  # of decoded training images, in each loading process
+    cfg.DATALOADER.REPLAY_MEGABYTES = 1200  # of windows with their frozen features, on a CPU; 0 for none
+    cfg.DATALOADER.FRESH_SHARE = 0.25  # of a batch; the rest is replayed
     cfg.SOLVER.MINUTES = 0.0  # above 0, the schedule of MAX_ITER steps is stretched to this time
     cfg.SOLVER.BFLOAT16 = False  # as AMP.ENABLED, but on CPUs only: detectron2's script refuses AMP there
     cfg.SOLVER.ADAMW = CfgNode()

@@ -15,6 +15,13 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+def pytest_collection_modifyitems(items):
+    """One file trains the shared model first, and the others that need it come last, so no worker waits."""
+    waiting = {item.path for item in items if "trained_run" in item.fixturenames}
+    places = {"test_api.py": 0, "test_release.py": 1}  # the second has a long set-up of its own
+    items.sort(key=lambda item: places.get(item.path.name, 3 if item.path in waiting else 2))
+
+
 @pytest.fixture(scope="session")
 def real_data():
     """Gives the path of a public data set under DETECTRON2_DATASETS, or skips the test."""

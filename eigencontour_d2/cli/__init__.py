@@ -17,7 +17,7 @@ import warnings
 from collections.abc import Sequence
 
 from eigencontour_d2 import __version__
-from eigencontour_d2.cli import codes, grouping, models, study
+from eigencontour_d2.cli import codes, compiling, grouping, models, study
 from eigencontour_d2.errors import exit_status
 from eigencontour_d2.memory import keep_freed_memory
 
@@ -28,7 +28,19 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for module in (models, study, codes, grouping):
         module.add_commands(commands)
+    compiling.add_commands(commands, parse)
     return parser
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = build_parser()
+    # Before Python 3.12.7, argparse leaves over the KEY VALUE pairs that follow options.
+    args, rest = parser.parse_known_args(argv)
+    if rest and ("overrides" not in args or any(word.startswith("--") for word in rest)):
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    if rest:
+        args.overrides = [*args.overrides, *rest]
+    return args
 
 
 def tune_process() -> None:
@@ -44,13 +56,7 @@ def tune_process() -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    parser = build_parser()
-    # Before Python 3.12.7, argparse leaves over the KEY VALUE pairs that follow options.
-    args, rest = parser.parse_known_args(argv)
-    if rest and ("overrides" not in args or any(word.startswith("--") for word in rest)):
-        parser.error(f"unrecognized arguments: {' '.join(rest)}")
-    if rest:
-        args.overrides = [*args.overrides, *rest]
+    args = parse(argv)
     # The libraries' own complaints about an image would come on top of our one message.
     os.environ.setdefault("OPENCV_LOG_LEVEL", "SILENT")
     warnings.filterwarnings("ignore", module="PIL")

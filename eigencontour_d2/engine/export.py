@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from eigencontour_d2.engine.onnx_graph import antialias_input, keep_blocked_layout
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike, replacing
+from eigencontour_d2.inference.onnx_graph import antialias_input, keep_blocked_layout, portable_divisions
 from eigencontour_d2.inference.predictor import Predictor
 from eigencontour_d2.inference.preprocessing import network_size
 from eigencontour_d2.manifest import KEEPS_SIZE, METADATA_KEY, Manifest
@@ -78,6 +78,7 @@ def export_onnx(predictor: Predictor, path: Path, source: PathLike) -> None:
     exported = onnx.load_from_string(traced.getvalue())
     antialias_input(exported.graph)
     keep_blocked_layout(exported.graph)
+    portable_divisions(exported)
     metadata = {METADATA_KEY: manifest.to_json(), "class_names": json.dumps(manifest.class_names)}
     onnx.helper.set_model_props(exported, metadata | {KEEPS_SIZE: "an initializer; ones turn off resizing"})
     with replacing(path) as scratch:

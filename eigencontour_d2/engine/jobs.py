@@ -20,9 +20,8 @@ from eigencontour_d2.engine.hardware import torch_settings
 from eigencontour_d2.engine.models import trained_model
 from eigencontour_d2.engine.runs import checkpoint_to_resume, refuse_used_folder
 from eigencontour_d2.engine.settings import Config
-from eigencontour_d2.engine.trainer import ContourTrainer, first_review, own_folder
+from eigencontour_d2.engine.trainer import ContourTrainer, first_review, own_evaluator, own_folder
 from eigencontour_d2.errors import InputError
-from eigencontour_d2.evaluation.contour_evaluator import ContourEvaluator
 from eigencontour_d2.io.formats.table import SCORED_SPLITS
 from eigencontour_d2.io.own_files import REPORT
 from eigencontour_d2.manifest import flattened, pixel_rule
@@ -88,8 +87,8 @@ def evaluate(cfg: CfgNode, resume: bool = False) -> dict[str, Any]:
     cfg.OUTPUT_DIR = str(Path(cfg.OUTPUT_DIR) / "evaluation")
     with own_folder(cfg), logging_to(Path(cfg.OUTPUT_DIR), verbose=True), torch_settings(cfg):
         evaluators = [ContourTrainer.build_evaluator(cfg, name, model) for name in cfg.DATASETS.TEST]
-        for evaluator in evaluators:
-            if isinstance(evaluator, ContourEvaluator) and "manifest" in checkpoint.content:
+        for evaluator in map(own_evaluator, evaluators):
+            if evaluator and "manifest" in checkpoint.content:
                 evaluator.threshold = checkpoint.manifest().threshold
         results = ContourTrainer.test(cfg, model, evaluators)
         if review := first_review(evaluators):

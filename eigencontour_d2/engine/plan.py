@@ -241,5 +241,6 @@ def is_sided(class_name: str) -> bool:
 
 def _may_lose_a_level(cfg: Config) -> bool:
     model = cfg.MODEL
-    parts = (model.YOLO.HEAD, model.BACKBONE.NAME, model.BACKBONE.BOTTOM_UP, model.YOLO.IN_FEATURES[-1])
-    return parts == ("PointHead", "YoloNeck", "TimmBackbone", "p5") and all(map(cfg.is_open, LEVEL_KEYS))
+    parts = (model.YOLO.HEAD, model.BACKBONE.NAME, model.YOLO.IN_FEATURES[-1])
+    can_stop = model.BACKBONE.BOTTOM_UP in ("TimmBackbone", "FoundationBackbone")
+    return can_stop and parts == ("PointHead", "YoloNeck", "p5") and all(map(cfg.is_open, LEVEL_KEYS))

@@ -24,7 +24,7 @@ from eigencontour_d2.manifest import CLASS_COUNT_KEYS, SCALE_KEYS, Manifest, Set
 
 # Importing registers them, also in a process that is only handed a config.
 from eigencontour_d2.modeling import detector, grouping, mask_head  # noqa: F401
-from eigencontour_d2.modeling.backbones import darknet, necks, timm_backbone  # noqa: F401
+from eigencontour_d2.modeling.backbones import darknet, foundation, necks, timm_backbone  # noqa: F401
 
 CLASS_COUNT = CLASS_COUNT_KEYS[0]
 MASK_HEAD = "MODEL.ROI_MASK_HEAD.NAME"

@@ -25,9 +25,9 @@ from detectron2.utils.events import EventStorage
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
 
-from eigencontour_d2.data.catalog import get_dataset
 from eigencontour_d2.data.mapper import ContourMapper
 from eigencontour_d2.data.patches import training_records
+from eigencontour_d2.data.replay import replayed
 from eigencontour_d2.data.training_shapes import on_first_rank
 from eigencontour_d2.engine.checkpoints import ContourCheckpointer, last_checkpoint
 from eigencontour_d2.engine.hardware import mixed_precision
@@ -45,6 +45,7 @@ from eigencontour_d2.io.dataset import Category
 from eigencontour_d2.io.own_files import REPORT
 from eigencontour_d2.manifest import Manifest, flattened
 from eigencontour_d2.metrics.review import Review
+from eigencontour_d2.modeling.backbones.foundation import FrozenTransformer
 from eigencontour_d2.modeling.class_list import ClassList
 from eigencontour_d2.modeling.coder import ContourCoder
 from eigencontour_d2.viz.run_report import largest_losses, write_report
@@ -61,10 +62,28 @@ def _predictor(cfg: CfgNode, model: nn.Module, class_names: Sequence[str]) -> Mo
     return ModelPredictor(model, Manifest.of(flattened(cfg), categories), min_score=0)
 
 
+def _with_replay(cfg: CfgNode, model: nn.Module, loader: Any) -> Any:
+    """A frozen transformer would take most of a CPU's step. A GPU can afford new windows every time."""
+    frozen, side = parts_of(model, FrozenTransformer), cfg.INPUT.WINDOW
+    if not (frozen and side and cfg.DATALOADER.REPLAY_MEGABYTES and cfg.MODEL.DEVICE == "cpu"):
+        return loader
+    size = cfg.SOLVER.IMS_PER_BATCH // comm.get_world_size()
+    room = frozen[0].room = int(
+        cfg.DATALOADER.REPLAY_MEGABYTES * 2**20 / (frozen[0].bytes_for(side) + 3 * side**2)
+    )
+    return replayed(loader, size, min(max(round(size * cfg.DATALOADER.FRESH_SHARE), 1), size), room)
+
+
+def own_evaluator(evaluator: evaluation.DatasetEvaluator) -> ContourEvaluator | None:
+    """It may be one of several, as for a model with keypoints."""
+    members = getattr(evaluator, "_evaluators", [evaluator])
+    return next((each for each in members if isinstance(each, ContourEvaluator)), None)
+
+
 def first_review(evaluators: Sequence[evaluation.DatasetEvaluator]) -> Review | None:
     """Of the first validation set. Only the main process has one."""
-    first = evaluators[0] if evaluators else None
-    review = first.review if isinstance(first, ContourEvaluator) else None
+    first = own_evaluator(evaluators[0]) if evaluators else None
+    review = first.review if first else None
     return review if review and review.dataset.usable.any() else None
 
 
@@ -102,10 +121,7 @@ class ContourTrainer(TrainerBase):
         self.batches = iter(self.build_train_loader(cfg, self.model))
         self.results: dict[str, Any] = {}
         self.evaluators: list[evaluation.DatasetEvaluator] = []
-        self.validation: Validation | None = None
-        if comm.is_main_process() and cfg.DATASETS.TEST and cfg.TEST.PROBES:
-            predictor = _predictor(cfg, self.model, self.manifest.class_names)
-            self.validation = Validation(self.schedule, get_dataset(cfg.DATASETS.TEST[0]), predictor)
+        self.validation = self._build_validation()
         if comm.is_main_process():
             with own_folder(cfg):
                 write_text(Path(cfg.OUTPUT_DIR) / "config.yaml", cfg.dump())
@@ -140,7 +156,8 @@ class ContourTrainer(TrainerBase):
         )
         folder = tempfile.mkdtemp()  # for the pixels of slides, as long as the model lasts
         weakref.finalize(model, shutil.rmtree, folder, ignore_errors=True)
-        return build_detection_train_loader(cfg, mapper=mapper, dataset=training_records(cfg, Path(folder)))
+        loader = build_detection_train_loader(cfg, mapper=mapper, dataset=training_records(cfg, Path(folder)))
+        return _with_replay(cfg, model, loader)
 
     @classmethod
     def build_evaluator(
@@ -184,6 +201,17 @@ class ContourTrainer(TrainerBase):
             for image, found in zip(images, predictions_on(predictor, images), strict=True):
                 evaluator.add(image.id, found)
         return evaluator.evaluate()
+
+    def _build_validation(self) -> Validation | None:
+        cfg = self.cfg
+        if not (comm.is_main_process() and cfg.DATASETS.TEST and cfg.TEST.PROBES):
+            return None
+        evaluator = own_evaluator(self.build_evaluator(cfg, cfg.DATASETS.TEST[0], self.model))
+        if evaluator is None:  # then the model need not find instances at all
+            return None
+        return Validation(
+            self.schedule, evaluator.dataset, _predictor(cfg, self.model, evaluator.class_names)
+        )
 
     def _evaluate(self) -> dict[str, Any]:
         self.evaluators = [

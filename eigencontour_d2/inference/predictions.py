@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
-from pycocotools import mask as mask_api
 
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.inference.duplicates import distinct
@@ -21,7 +20,7 @@ from eigencontour_d2.io.pixel_sizes import PixelSize
 from eigencontour_d2.manifest import USUAL_THRESHOLD
 from eigencontour_d2.shapes.label_images import paint_labels
 from eigencontour_d2.shapes.mask_batch import MaskBatch
-from eigencontour_d2.shapes.measures import Columns, touch_border
+from eigencontour_d2.shapes.measures import Columns
 from eigencontour_d2.shapes.outlines import Outlines
 from eigencontour_d2.shapes.polygons import areas_and_perimeters
 from eigencontour_d2.shapes.rle import Rle
@@ -121,10 +120,11 @@ class Predictions:
         indices = distinct(shapes, self.scores[sure], self.classes[sure])
         areas, perimeters = areas_and_perimeters(shapes).T
         # A sliver may hold no pixel's middle, and a shape may lie outside the image. Neither has a mask.
-        leaves = touch_border(shapes.boxes(), np.array([self.width, self.height]))
+        boxes = shapes.boxes()
+        leaves = (boxes[:, :2] < 0).any(axis=1) | (boxes[:, 2:] > (self.width, self.height)).any(axis=1)
         doubtful = np.flatnonzero((areas <= perimeters / 2) | leaves)
         if len(doubtful):
-            areas[doubtful] = mask_api.area(shapes[doubtful].rles(self.height, self.width))
+            areas[doubtful] = MaskBatch.from_rles(shapes[doubtful].rles(self.height, self.width)).areas
         return sure[indices[areas[indices] > 0]]
 
     def measure(self, image: ImageLike | None = None, pixel_size: float | None = None) -> Columns:

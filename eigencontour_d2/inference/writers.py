@@ -75,9 +75,11 @@ class ResultWriter:
         self.prelabels = Prelabels(stage, formats, [category.name for category in categories])
         self.film: Film | None = None
         self.streams: dict[str, IO[str]] = {
-            name: files.enter_context((stage / name).open("w+", newline="", encoding="utf-8"))
-            for name in (RESULTS, IMAGES, *_table_names(extras))
+            name: files.enter_context((stage / name).open("w", newline="", encoding="utf-8"))
+            for name in (RESULTS, IMAGES)
         }
+        for name in _table_names(extras):
+            self.streams[name] = files.enter_context((stage / f"{name}.rows").open("w+", encoding="utf-8"))
         self.tables = {name: tables.StagedTable(self.streams[name]) for name in _table_names(extras)}
         listed = [category._asdict() for category in categories if category.id is not None]
         self.results = JsonList(self.streams[RESULTS])
@@ -175,6 +177,8 @@ class ResultWriter:
         for stream in self.streams.values():
             stream.flush()
             os.fsync(stream.fileno())
+        for name, table in self.tables.items():
+            table.save(self.stage / name)
 
 
 @contextmanager
@@ -213,10 +217,8 @@ def _replace(folder: Path, earlier: list[Path], writer: ResultWriter) -> None:
     for path in reversed(earlier):
         if path.name not in (RESULTS, IMAGES):
             path.unlink(missing_ok=True)
-    for name in (IMAGES, RESULTS):
+    for name in (IMAGES, RESULTS, *writer.tables):
         (stage / name).replace(folder / name)
-    for name, table in writer.tables.items():
-        table.save(folder / name)
     for kind in SUFFIXES:
         with suppress(OSError):  # it may hold the user's own files too
             (folder / kind).rmdir()

@@ -61,18 +61,16 @@ class Georeference:
 
     def pixel_size(self, height: int, width: int) -> PixelSize | None:
         """On the ground, in the middle of the image. Web Mercator's own metres can be off by half."""
-        from rasterio.warp import transform
-
         if self.crs is None or not (self.crs.is_projected or self.crs.is_geographic):
             return None
         pixels = np.array([[0, 0], [1, 0], [0, 1]]) + np.array([width, height]) / 2
         places = self.to_map(pixels, LONGITUDE_LATITUDE)
-        points = np.transpose(transform(LONGITUDE_LATITUDE, GEOCENTRIC, *places.T, np.zeros(3)))
+        points = _reprojected(np.column_stack([places, np.zeros(3)]), LONGITUDE_LATITUDE, GEOCENTRIC)
         sides = np.linalg.norm(points[1:] - points[0], axis=1)
         if self.crs.is_projected:
             stated = np.linalg.norm(self.matrix[:, :2], axis=0) * self.crs.linear_units_factor[1]
             sides = stated if np.allclose(stated, sides, rtol=TRUE_SCALE, atol=0) else sides
-        return PixelSize(*sides.tolist(), "m") if 0 < sides.prod() < math.inf else None  # type: ignore[call-arg]
+        return PixelSize(float(sides[0]), float(sides[1]), "m") if 0 < sides.prod() < math.inf else None
 
 
 def world_suffixes(path: Path) -> list[str]:

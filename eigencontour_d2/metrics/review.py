@@ -32,7 +32,7 @@ def _count_scores(true: int, found: int, right: int, matches: int, tried: int) -
         "true_count": int(true),
         "count": int(found),
         "count_error": _percent(found - true, true),
-        "precision": _percent(right, found) or 0.0 if true or found else None,
+        "precision": _percent(right, max(found, 1)) if true or found else None,
         "recall": _percent(right, true),
         "F1": _percent(2 * right, true + found),
         "matching_accuracy": _percent(matches, true + tried - matches),

@@ -85,9 +85,9 @@ def test_a_folder_with_twins_and_an_unreadable_image(exported, scenes, tmp_path,
     best = shapely.from_geojson(min(out.glob("polygons/*")).read_text()).geoms[0]
     assert len(rows) == 2 * len(load_predictor(exported)(scenes / "images/val_0001.jpg").objects())
     assert "c4" in rows[0] and best.is_valid
-    assert [float(rows[0]["area"]), float(rows[0]["perimeter"])] == pytest.approx(
-        [best.area, best.length], rel=0.01
-    )
+    assert float(rows[0]["area"]) == pytest.approx(best.area, rel=0.01)
+    measured = load_predictor(exported)(scenes / "images/val_0001.jpg").measure()
+    assert float(rows[0]["perimeter"]) == pytest.approx(measured["perimeter"][0])
 
 
 def test_nothing_readable_leaves_earlier_results(exported, scenes, tmp_path, cli):

@@ -11,7 +11,7 @@ from eigencontour_d2.data.training_shapes import TrainingShapes
 from eigencontour_d2.engine.hardware import fold_batch_norms
 from eigencontour_d2.modeling.anchor_head import AnchorHead, fit_anchors
 from eigencontour_d2.modeling.backbones.darknet import Darknet
-from eigencontour_d2.modeling.backbones.timm_backbone import TimmBackbone, _feature_network
+from eigencontour_d2.modeling.backbones.timm_backbone import TimmBackbone, feature_network
 from eigencontour_d2.modeling.coder import ContourCoder
 from eigencontour_d2.modeling.decoder import ContourDecoder, Guesses
 from eigencontour_d2.modeling.point_head import assign
@@ -151,7 +151,7 @@ def test_a_model_of_one_size_sees_each_tile_in_its_place():
 def test_timm_does_not_warn_of_the_classifiers_weights(tmp_path, caplog):
     torch.save(timm.create_model("mobilenetv3_small_050").state_dict(), tmp_path / "weights.pth")
     overlay = {"pretrained_cfg_overlay": {"file": str(tmp_path / "weights.pth")}}
-    _feature_network("mobilenetv3_small_050", True, **overlay)
+    feature_network("mobilenetv3_small_050", True, **overlay)
     assert "Unexpected keys" not in caplog.text
     timm.create_model("mobilenetv3_small_050", pretrained=True, features_only=True, **overlay)
     assert "Unexpected keys" in caplog.text

@@ -25,7 +25,7 @@ def _is_news(record: logging.LogRecord) -> bool:
     return "Unexpected keys" not in record.getMessage()
 
 
-def _feature_network(name: str, pretrained: bool, **settings: Any) -> Any:
+def feature_network(name: str, pretrained: bool, **settings: Any) -> Any:
     import timm  # slow to import, and not every model needs it
 
     architecture, _, tag = name.partition(".")
@@ -56,11 +56,11 @@ def _feature_network(name: str, pretrained: bool, **settings: Any) -> Any:
 
 
 def _network_up_to(name: str, pretrained: bool, max_stride: int) -> Any:
-    reductions = _feature_network(name, False).feature_info.reduction() if max_stride else []
+    reductions = feature_network(name, False).feature_info.reduction() if max_stride else []
     wanted = [index for index, reduction in enumerate(reductions) if reduction <= max_stride]
     if len(wanted) in (0, len(reductions)):
-        return _feature_network(name, pretrained)
-    network = _feature_network(name, pretrained, out_indices=wanted)
+        return feature_network(name, pretrained)
+    network = feature_network(name, pretrained, out_indices=wanted)
     if hasattr(network, "blocks") and (last_stage := network.feature_info.info[wanted[-1]].get("stage")):
         del network.blocks[last_stage:]  # the MobileNet and EfficientNet families would still run them
     return network
@@ -68,6 +68,30 @@ def _network_up_to(name: str, pretrained: bool, max_stride: int) -> Any:
 
 def _cells(images: torch.Tensor, level: str) -> tuple[int, ...]:
     return tuple(side // STRIDES[level] for side in images.shape[2:])
+
+
+class PixelConversion(torch.nn.Module):
+    """From a config's normalised input to the one that a timm model's weights were trained on."""
+
+    scale: torch.Tensor
+    shift: torch.Tensor
+
+    def __init__(
+        self, own: dict[str, Any], pixel_mean: Sequence[float], pixel_std: Sequence[float], bgr: bool
+    ) -> None:
+        super().__init__()
+        mean, std = torch.tensor([list(pixel_mean), list(pixel_std)]).float()
+        mean, std = (mean.flip(0), std.flip(0)) if bgr else (mean, std)
+        own_mean, own_std = 255.0 * torch.tensor([own["mean"], own["std"]])
+        self.register_buffer("scale", (std / own_std).view(-1, 1, 1), persistent=False)
+        self.register_buffer("shift", ((mean - own_mean) / own_std).view(-1, 1, 1), persistent=False)
+        self.bgr = bgr
+        self.is_needed = bgr or not (torch.allclose(mean, own_mean) and torch.allclose(std, own_std))
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        if not self.is_needed:
+            return images
+        return (images.flip(1) if self.bgr else images) * self.scale + self.shift
 
 
 @BACKBONE_REGISTRY.register()
@@ -97,14 +121,8 @@ class TimmBackbone(Backbone):
         """
         super().__init__()
         self.network = _network_up_to(name, pretrained, max_stride)
-        self.bgr, self.freeze_norms = bgr, freeze_norms
-        mean, std = torch.tensor([list(pixel_mean), list(pixel_std)]).float()
-        mean, std = (mean.flip(0), std.flip(0)) if bgr else (mean, std)
-        own = self.network.pretrained_cfg
-        own_mean, own_std = 255.0 * torch.tensor([own["mean"], own["std"]])
-        self.register_buffer("scale", (std / own_std).view(-1, 1, 1), persistent=False)
-        self.register_buffer("shift", ((mean - own_mean) / own_std).view(-1, 1, 1), persistent=False)
-        self.converts = bgr or not (torch.allclose(mean, own_mean) and torch.allclose(std, own_std))
+        self.freeze_norms = freeze_norms
+        self.conversion = PixelConversion(self.network.pretrained_cfg, pixel_mean, pixel_std, bgr)
 
         self.reductions = self.network.feature_info.reduction()
         strides = {level: stride for level, stride in STRIDES.items() if stride <= (max_stride or stride)}
@@ -209,6 +227,5 @@ class TimmBackbone(Backbone):
         return levels
 
     def forward(self, images: torch.Tensor) -> dict[str, torch.Tensor]:
-        if self.converts:
-            images = (images.flip(1) if self.bgr else images) * self.scale + self.shift
+        images = self.conversion(images)
         return self._tiled_levels(images) if self.tile else self._levels(images)
