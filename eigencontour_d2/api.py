@@ -126,7 +126,7 @@ def train(
         val: labels to score on. Without them it is the `val` split of `data`, or some images are held out.
         images: the folder of images. By default they are looked for beside the labels.
         output: the run folder. It must not hold a checkpoint, unless the run is resumed.
-        config: a shipped name, such as "default", "fast" or "eigen_rcnn", a .yaml file, or a config.
+        config: a shipped name, such as "default", "accurate" or "fast", a .yaml file, or a config.
         minutes: the time to fit the whole schedule into. Without it, the config's steps are taken.
         val_fraction: the share of the images to hold out: by default a tenth, and 0 for none.
         weights: a checkpoint or a run folder to start from.

@@ -144,6 +144,15 @@ def refuse_overwriting(output: PathLike, *inputs: PathLike) -> None:
             raise InputError(f"{output} is also an input; write the result elsewhere")
 
 
+def check_folder(folder: PathLike, names: Iterable[str] = (), *inputs: PathLike) -> None:
+    """Before any long work: the files can be written there, and would replace no input."""
+    nearest = next(path for path in (Path(folder), *Path(folder).absolute().parents) if path.exists())
+    if not nearest.is_dir():
+        raise InputError(f"{nearest} is a file; name a folder to write in")
+    for name in names:
+        refuse_overwriting(Path(folder, name), *inputs)
+
+
 def csv_cell(value: Any) -> Any:
     """Spreadsheets run text that starts like a formula, unless an apostrophe leads."""
     is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))

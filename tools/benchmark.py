@@ -28,7 +28,7 @@ PARTS = {
     "measures": "analysis",
     "analysis": "analysis",
 }
-CONFIGS = ["default", "fast", "mask_rcnn", "eigen_rcnn", "yolo11n-seg"]
+CONFIGS = ["default", "accurate", "fast", "mask_rcnn", "eigen_rcnn", "yolo11n-seg"]
 
 
 def main() -> None:

@@ -26,7 +26,7 @@ def add_commands(commands: Commands) -> None:
     add("data", nargs="?", metavar="DATASET", help="labels in any format; --resume needs none")
     add("--val", metavar="DATASET")
     add("--val-fraction", type=fraction, metavar="F", help="the share of images to hold out (default: 0.1)")
-    add("--config", metavar="NAME", help="default, fast, paper, eigen_rcnn, mask_rcnn, or a .yaml file")
+    add("--config", metavar="NAME", help="default, accurate, fast, eigen_rcnn, ..., or a .yaml file")
     add("--minutes", type=positive_float, help="fit the whole schedule into this time")
     add("--weights", metavar="FILE", help="start from this checkpoint or run folder")
     add("--seed", type=int)

@@ -3,7 +3,6 @@
 import json
 import logging
 from argparse import Namespace
-from collections.abc import Iterable
 from pathlib import Path
 
 from eigencontour_d2.cli.options import (
@@ -17,7 +16,7 @@ from eigencontour_d2.cli.options import (
     positive_int,
 )
 from eigencontour_d2.errors import InputError
-from eigencontour_d2.files import refuse_overwriting
+from eigencontour_d2.files import check_folder
 
 logger = logging.getLogger(__name__)
 PICTURE_SUFFIXES = [f".{name}" for name in PICTURE_FORMATS]
@@ -61,15 +60,6 @@ def _add_code_option(add: Add, *codes: str) -> None:
     add("--code", choices=codes, default=codes[0], help=f"the centre, frame and rays (default: {codes[0]})")
 
 
-def _check_folder(folder: str, names: Iterable[str] = (), *inputs: str) -> None:
-    """Before any long work: the files can be written there, and would replace no input."""
-    nearest = next(path for path in (Path(folder), *Path(folder).absolute().parents) if path.exists())
-    if not nearest.is_dir():
-        raise InputError(f"{nearest} is a file; name a folder to write in")
-    for name in names:
-        refuse_overwriting(Path(folder, name), *inputs)
-
-
 def check(args: Namespace) -> None:
     """List what a data set holds, all that is wrong with it, and how well contours can hold its shapes."""
     from eigencontour_d2.study.checking import check_dataset
@@ -94,7 +84,7 @@ def compare(args: Namespace) -> None:
     from eigencontour_d2.study.comparison import DIMS, FILES, compare_descriptors
     from eigencontour_d2.study.describing import checked_dims
 
-    _check_folder(args.output, FILES, args.train, args.val)
+    check_folder(args.output, FILES, args.train, args.val)
     dims = checked_dims(args.dims or DIMS)
     train = dataset_at(args.train, args, "train")
     val = train if args.val == train.source else dataset_at(args.val, args, "val", "test")
@@ -108,7 +98,7 @@ def cluster(args: Namespace) -> None:
     from eigencontour_d2.study.clustering import FILES, cluster_shapes
     from eigencontour_d2.study.protocols import Specimens
 
-    _check_folder(args.output, FILES, args.annotations)
+    check_folder(args.output, FILES, args.annotations)
     specimens = Specimens.of(dataset_at(args.annotations, args), args.protocol, args.code, args.classes)
     clustering = cluster_shapes(specimens, args.dim, args.clusters, args.seed)
     clustering.save(args.output, picture_format(args))
@@ -120,6 +110,6 @@ def figures(args: Namespace) -> None:
     from eigencontour_d2.study.pictures import draw_figures
     from eigencontour_d2.study.protocols import Specimens
 
-    _check_folder(args.output)
+    check_folder(args.output)
     specimens = Specimens.of(dataset_at(args.annotations, args), code=args.code, classes=args.classes)
     print(*draw_figures(specimens, args.output, args.ids, args.dim, picture_format(args)), sep="\n")

@@ -45,7 +45,8 @@ class Learning:
             return "The run was too short to be validated along the way. More minutes would probably help."
         late = min(earlier, key=lambda probe: abs(probe.step / last.step - LATE))
         before = max(probe.ap for probe in earlier if probe.step <= late.step)
-        fact = f"after step {late.step:,} of {last.step:,}, the AP went from {before:.1f} to {last.ap:.1f}"
+        fact = f"on {self.probed_images:,} validation images, the AP was at best {before:.1f}"
+        fact += f" up to step {late.step:,}, and {last.ap:.1f} at step {last.step:,}"
         if last.ap - before > WORTHWHILE_GAIN:
             return f"More minutes would probably help: {fact}."
         return f"More minutes would add little: {fact}."

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from eigencontour_d2.errors import InputError
-from eigencontour_d2.files import PathLike, locked, refuse_overwriting, write_csv
+from eigencontour_d2.files import PathLike, check_folder, locked, write_csv
 from eigencontour_d2.io.own_files import PAGE_OPENING, REPORT, holds_run, refuse_foreign
 from eigencontour_d2.shapes.space import ShapeSpace
 from eigencontour_d2.study.analysis import Analysis
@@ -20,8 +20,7 @@ TABLE_OPENING = b"annotation_id,file_name,mode_1,"
 def refuse_other_files(folder: Path, groups: PathLike | None) -> None:
     if holds_run(folder):
         raise InputError(f"{folder} is a run folder, with a report of its own; choose another output folder")
-    if groups:
-        refuse_overwriting(folder / TABLE, groups)
+    check_folder(folder, [TABLE], *([groups] if groups else []))
     refuse_foreign(folder / REPORT, PAGE_OPENING)
     refuse_foreign(folder / TABLE, TABLE_OPENING)
     if (folder / SPACE).exists():

@@ -131,7 +131,7 @@ class AnalysisPage:
         for mode, share in enumerate(space.shares[:SHOWN_MODES]):
             scores = np.outer(STEPS, np.eye(len(space.modes))[mode] * space.spreads[mode])
             shapes = [self._drawn(contour[None], [INK]) for contour in space.outlines(scores)]
-            rows.append([f"Mode {mode + 1}", f"{share:.0%}", *shapes, words(self.findings.meaning(mode))])
+            rows.append([f"Mode {mode + 1}", f"{share:.1%}", *shapes, words(self.findings.meaning(mode))])
         head = ["", "Variance", *(f"{step:+}" if step else "Mean shape" for step in STEPS), ""]
         meaning = (
             "A mode is one way in which the shapes vary. Each row goes from 2 standard deviations under "

@@ -15,7 +15,7 @@ from eigencontour_d2.metrics.review import Review
 from eigencontour_d2.metrics.thresholds import THRESHOLDS, counts_by_threshold
 from eigencontour_d2.viz import mistakes, pages
 from eigencontour_d2.viz.pages import decimal, element, finding, note, section, words
-from eigencontour_d2.viz.sheets import BLUE, GREEN, INK, RED
+from eigencontour_d2.viz.sheets import BLUE, GREEN, GREY, INK, RED
 
 WORST_IMAGES = 8
 MAX_CONFUSED = 15  # classes in the matrix
@@ -196,6 +196,9 @@ def _confusions(review: Review) -> Element:
 
     def cell(true: int, found: int) -> Element:
         count, colour = matrix[true, found], GREEN if true == found else RED
+        colour = (
+            GREY if true == found >= len(shown) else colour
+        )  # the others may be confused among themselves
         opacity = round(150 * np.sqrt(count / max(matrix[true].sum(), 1)))
         return element("td", f"{count:,}" if count else "", style=f"background: {colour}{opacity:02x}")
 

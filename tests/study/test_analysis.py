@@ -8,7 +8,7 @@ from bent_shapes import wells
 from blobs import BlobPredictor, disc_labels, picture_of
 from references import square
 
-from eigencontour_d2 import InputError, analyze, predict
+from eigencontour_d2 import InputError, analyze, polygons_to_rles, predict
 from eigencontour_d2.io.groups import read_groups
 from eigencontour_d2.study.differences import Members, held_out_auc, permutation_p
 
@@ -164,6 +164,22 @@ def test_predictions_keep_their_numbers_and_units_and_serve_other_commands(tmp_p
         ]
         == 20
     )
+
+
+def test_a_slides_objects_are_read_from_predicts_folder(tmp_path):
+    size = {"width": 30_000, "height": 30_000}
+    rings = np.array([np.reshape(square(x, x, 9), (4, 2)) for x in (5, 9_000, 20_000, 29_991)])
+    entries = [
+        {"image_id": 1, "category_id": 1, "score": 0.9, "segmentation": rle, "object": number}
+        for number, rle in enumerate(polygons_to_rles(rings, **size), 1)
+    ]
+    opening = {"info": {}, "categories": [{"id": 1, "name": "a"}], "threshold": 0.4}
+    (tmp_path / "images.json").write_text(
+        json.dumps(opening | {"images": [{"id": 1, "file_name": "a", **size}]})
+    )
+    (tmp_path / "results.json").write_text(json.dumps(entries))
+    report = analyze(tmp_path, tmp_path / "out")
+    assert (report["shapes"], report["left_out"]["cut_by_border"]) == (3, 1)
 
 
 def test_no_file_of_a_user_or_a_run_is_replaced(tmp_path, write, groups):

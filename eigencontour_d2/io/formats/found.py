@@ -2,15 +2,15 @@
 
 import logging
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike, collector_paused, read_json
-from eigencontour_d2.io.dataset import CocoDataset
+from eigencontour_d2.io.dataset import Category, CocoDataset, ImageRecord
 from eigencontour_d2.io.fields import number
-from eigencontour_d2.io.formats.coco import read_coco
 from eigencontour_d2.io.formats.listing import Reading
 from eigencontour_d2.io.formats.results import detections_from, result_entries
 from eigencontour_d2.io.formats.table import load_dataset, with_split
@@ -42,30 +42,42 @@ def labels_or_found(name: PathLike, reading: Reading, *splits: str) -> CocoDatas
     return dataset
 
 
+def _listing(folder: Path) -> CocoDataset:
+    """With no objects. The reader of labels would refuse a slide's size."""
+    content = read_json(folder / IMAGES)
+    if "threshold" not in content:
+        raise InputError("it does not say which detections are objects")
+    images = [
+        ImageRecord(
+            id=entry["id"],
+            file_name=str(entry["file_name"]),
+            width=int(entry["width"]),
+            height=int(entry["height"]),
+            pixel_size=PixelSize(*entry["pixel_size"]) if "pixel_size" in entry else None,
+        )
+        for entry in content["images"]
+    ]
+    categories = [Category(entry["id"], str(entry["name"])) for entry in content["categories"]]
+    indices, flags = np.zeros(0, np.int64), np.zeros(0, bool)
+    return CocoDataset(
+        str(folder), images, categories, [], indices, indices, flags, flags, Outlines.empty(0), {}
+    )
+
+
 def _read_found(folder: Path) -> CocoDataset:
     """An object's id is its place in `results.json`, from 1, as pycocotools counts."""
-    content, listing = read_json(folder / IMAGES), read_coco(folder / IMAGES)
-    if "threshold" not in content:
-        raise InputError(f"{folder} does not say which detections are objects; run `predict` again")
-    ranked = result_entries(folder / RESULTS)
-    ids = [place for place, entry in enumerate(ranked, 1) if "object" in entry]
-    entries = [ranked[place - 1] for place in ids]
     try:
+        listing, ranked = _listing(folder), result_entries(folder / RESULTS)
+        ids = [place for place, entry in enumerate(ranked, 1) if "object" in entry]
+        entries = [ranked[place - 1] for place in ids]
         objects = detections_from(entries, listing)
         numbers = np.array([entry["object"] for entry in entries], np.int64)
-        sizes = {
-            image["id"]: PixelSize(*image["pixel_size"])
-            for image in content["images"]
-            if "pixel_size" in image
-        }
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{folder} is damaged: {error}") from None
+    except (KeyError, TypeError, ValueError, OverflowError) as error:
+        raise InputError(f"{folder} cannot be read: {error}. Run `predict` again") from None
     if objects.masks is None:
         raise InputError(f"{folder} holds only boxes, which have no shape")
-    dataset = CocoDataset(
-        source=str(folder),
-        images=listing.images,
-        categories=listing.categories,
+    dataset = replace(
+        listing,
         annotation_ids=list(ids),
         image_index=objects.image_index,
         class_index=objects.class_index,
@@ -76,5 +88,5 @@ def _read_found(folder: Path) -> CocoDataset:
         is_predicted=True,
     )
     for image, members in zip(dataset.images, dataset.objects_by_image(), strict=True):
-        image.numbers, image.pixel_size = numbers[members], sizes.get(image.id)
+        image.numbers = numbers[members]
     return dataset
