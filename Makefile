@@ -8,6 +8,8 @@ PLAIN := .conda-plain
 PLAIN_TESTS := $(addprefix tests/,io metrics grouping study viz inference)
 # For the tracking recipe. With their dependencies, pip would put a second OpenCV over conda's.
 TRACKING := supervision==0.34.4 trackers==2.6.1 pydeprecate==0.16.0
+# A test runs exported models on it. Its one further dependency is a telemetry client.
+OPENVINO := openvino==2026.5.1
 
 .PHONY: env demo test lint
 env: $(COMPILED)
@@ -32,7 +34,7 @@ $(READY): environment.yml setup.py
 	rm -rf .conda
 	"$(CONDA)" env create --yes --quiet --prefix "$(PREFIX)" --file environment.yml
 	$(BIN)/python -m pip install --quiet --no-deps --no-build-isolation --editable .
-	$(BIN)/python -m pip install --quiet --no-deps $(TRACKING)
+	$(BIN)/python -m pip install --quiet --no-deps $(TRACKING) $(OPENVINO)
 	touch $@
 
 $(COMPILED): $(READY)

@@ -67,7 +67,7 @@ def _use_results() -> None:
     found.measure(np.zeros((16, 16), np.uint8))
     found.label_image()
     simplified(shapes, 16, 16)
-    boundary_f(*shapes.rles(16, 16) * 2)
+    boundary_f(shapes.rle(0, 16, 16), shapes.rle(0, 16, 16))
 
 
 def _use_everything(parse: Parse) -> None:

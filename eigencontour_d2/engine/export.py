@@ -12,9 +12,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from eigencontour_d2.engine.onnx_graph import antialias_input, keep_blocked_layout, portable_divisions
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike, replacing
-from eigencontour_d2.inference.onnx_graph import antialias_input, keep_blocked_layout, portable_divisions
 from eigencontour_d2.inference.predictor import Predictor
 from eigencontour_d2.inference.preprocessing import network_size
 from eigencontour_d2.manifest import KEEPS_SIZE, METADATA_KEY, Manifest
@@ -39,7 +39,9 @@ class WholePipeline(nn.Module):
         size = torch.stack([torch.as_tensor(side) for side in image.shape[:2]]).float()
         small = network_size(size, self.manifest.scaling)
         small = small + self.get_buffer(KEEPS_SIZE) * (size - small)
-        sides: list[Any] = list(small.long().unbind())  # tensors, so that the trace does not fix them
+        # OpenVINO resizes to nothing, unless the sides are those of another tensor.
+        added: list[Any] = list((small.long() - 1).unbind())  # tensors, so that the trace does not fix them
+        sides = F.pad(image[:1, :1, 0].float(), (0, added[1], 0, added[0])).shape
         image = image.flip(2) if self.manifest.image_format == "BGR" else image
         pixels = F.interpolate(image.permute(2, 0, 1)[None].float(), sides, mode="bilinear")
         limits = small.flip(0)[None]

@@ -1,6 +1,7 @@
 import csv
 import json
 import shutil
+import sys
 
 import cv2
 import numpy as np
@@ -52,6 +53,18 @@ def test_the_graph_resizes_by_itself(exported, scenes):
     )
     boxes, scores, *_ = onnxruntime.InferenceSession(exported).run(None, {"image": image})
     assert np.abs(boxes - predictor(image).boxes[0]).max(axis=1).min() < 12 and (np.diff(scores) <= 0).all()
+
+
+@pytest.mark.parametrize("width", [64, 45])
+def test_openvino_gives_the_same_answers(exported, scenes, monkeypatch, width):
+    monkeypatch.setitem(sys.modules, "openvino_telemetry", None)  # or importing it would send a report
+    openvino = pytest.importorskip("openvino")
+    image = read_image(scenes / "images/val_0001.jpg")[:, :width].copy()
+    model = openvino.compile_model(exported, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+    expected = onnxruntime.InferenceSession(exported).run(None, {"image": image})
+    assert len(expected[0]) > 0
+    for output, wanted in zip(model(image).to_tuple(), expected, strict=True):
+        assert output == pytest.approx(wanted, abs=0.02)
 
 
 def test_results_use_the_files_own_ids(trained_run, scenes, tmp_path, write, cli):

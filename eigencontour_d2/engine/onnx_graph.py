@@ -6,8 +6,6 @@ import numpy as np
 import onnx
 from onnx.helper import make_attribute, make_node
 
-from eigencontour_d2.manifest import KEEPS_SIZE
-
 
 def antialias_input(graph: onnx.GraphProto) -> None:
     """A large photo that is shrunk without it is noise."""
@@ -69,22 +67,3 @@ def keep_blocked_layout(graph: onnx.GraphProto) -> None:
             yield node
 
     _respell(graph, respelled)
-
-
-def suit_openvino(graph: onnx.GraphProto) -> None:
-    """Undo what was done for ONNX Runtime, and leave the resizing to the caller."""
-    copies = {node.output[0] for node in graph.node if node.output[0].endswith(".copy")}
-    resized = next(node.output[0] for node in graph.node if node.op_type == "Resize")
-
-    def respelled(node: onnx.NodeProto) -> Iterator[onnx.NodeProto]:
-        if node.output[0] == resized:
-            yield make_node("Identity", node.input[:1], node.output)
-        elif f"{node.output[0]}.copy" in copies:
-            yield make_node("HardSwish", node.input[:1], node.output)
-        elif not node.output[0].endswith((".copy", ".gate")):
-            yield node
-
-    _respell(graph, respelled)
-    for weight in graph.initializer:
-        if weight.name == KEEPS_SIZE:
-            weight.CopyFrom(onnx.numpy_helper.from_array(np.ones(2, np.float32), KEEPS_SIZE))
