@@ -20,8 +20,9 @@ from eigencontour_d2.engine.hardware import torch_settings
 from eigencontour_d2.engine.models import trained_model
 from eigencontour_d2.engine.runs import checkpoint_to_resume, refuse_used_folder
 from eigencontour_d2.engine.settings import Config
-from eigencontour_d2.engine.trainer import ContourTrainer, first_review, own_evaluator, own_folder
+from eigencontour_d2.engine.trainer import ContourTrainer, own_folder
 from eigencontour_d2.errors import InputError
+from eigencontour_d2.evaluation.contour_evaluator import first_review, own_evaluator
 from eigencontour_d2.io.formats.table import SCORED_SPLITS
 from eigencontour_d2.io.own_files import REPORT
 from eigencontour_d2.manifest import flattened, pixel_rule

@@ -57,6 +57,7 @@ def refuse_used_folder(folder: PathLike) -> None:
 def checkpoint_to_resume(folder: PathLike) -> Checkpoint:
     if not (last := last_checkpoint(folder)):
         raise InputError(f"{folder} holds no checkpoint to resume from; start the run without --resume")
+    refuse_foreign(Path(folder, REPORT), PAGE_OPENING)
     checkpoint = read_checkpoint(last)
     if "scaler" not in checkpoint.content.get("trainer", {}):
         raise InputError(f"{last} is from another trainer. {START_AFRESH}")

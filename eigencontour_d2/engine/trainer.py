@@ -27,7 +27,6 @@ from torch.nn.parallel import DistributedDataParallel
 
 from eigencontour_d2.data.mapper import ContourMapper
 from eigencontour_d2.data.patches import training_records
-from eigencontour_d2.data.replay import replayed
 from eigencontour_d2.data.training_shapes import on_first_rank
 from eigencontour_d2.engine.checkpoints import ContourCheckpointer, last_checkpoint
 from eigencontour_d2.engine.hardware import mixed_precision
@@ -35,17 +34,16 @@ from eigencontour_d2.engine.hooks import Checkpoints, ProgressBar, Schedule
 from eigencontour_d2.engine.models import new_model, parts_of, shape_code_of
 from eigencontour_d2.engine.optimizer import build_adamw
 from eigencontour_d2.engine.predictor import ModelPredictor
+from eigencontour_d2.engine.replay import with_replay
 from eigencontour_d2.engine.runs import Run, new_run, resumed_run
 from eigencontour_d2.engine.validation import Validation, learning_of
 from eigencontour_d2.errors import InputError
-from eigencontour_d2.evaluation.contour_evaluator import ContourEvaluator
+from eigencontour_d2.evaluation.contour_evaluator import ContourEvaluator, first_review, own_evaluator
 from eigencontour_d2.files import locked, safe_name, write_text
 from eigencontour_d2.inference.predicting import predictions_on
 from eigencontour_d2.io.dataset import Category
 from eigencontour_d2.io.own_files import REPORT
 from eigencontour_d2.manifest import Manifest, flattened
-from eigencontour_d2.metrics.review import Review
-from eigencontour_d2.modeling.backbones.foundation import FrozenTransformer
 from eigencontour_d2.modeling.class_list import ClassList
 from eigencontour_d2.modeling.coder import ContourCoder
 from eigencontour_d2.viz.run_report import largest_losses, write_report
@@ -60,31 +58,6 @@ def own_folder(cfg: CfgNode) -> AbstractContextManager:
 def _predictor(cfg: CfgNode, model: nn.Module, class_names: Sequence[str]) -> ModelPredictor:
     categories = [Category(*entry) for entry in enumerate(class_names)]
     return ModelPredictor(model, Manifest.of(flattened(cfg), categories), min_score=0)
-
-
-def _with_replay(cfg: CfgNode, model: nn.Module, loader: Any) -> Any:
-    """A frozen transformer would take most of a CPU's step. A GPU can afford new windows every time."""
-    frozen, side = parts_of(model, FrozenTransformer), cfg.INPUT.WINDOW
-    if not (frozen and side and cfg.DATALOADER.REPLAY_MEGABYTES and cfg.MODEL.DEVICE == "cpu"):
-        return loader
-    size = cfg.SOLVER.IMS_PER_BATCH // comm.get_world_size()
-    room = frozen[0].room = int(
-        cfg.DATALOADER.REPLAY_MEGABYTES * 2**20 / (frozen[0].bytes_for(side) + 3 * side**2)
-    )
-    return replayed(loader, size, min(max(round(size * cfg.DATALOADER.FRESH_SHARE), 1), size), room)
-
-
-def own_evaluator(evaluator: evaluation.DatasetEvaluator) -> ContourEvaluator | None:
-    """It may be one of several, as for a model with keypoints."""
-    members = getattr(evaluator, "_evaluators", [evaluator])
-    return next((each for each in members if isinstance(each, ContourEvaluator)), None)
-
-
-def first_review(evaluators: Sequence[evaluation.DatasetEvaluator]) -> Review | None:
-    """Of the first validation set. Only the main process has one."""
-    first = own_evaluator(evaluators[0]) if evaluators else None
-    review = first.review if first else None
-    return review if review and review.dataset.usable.any() else None
 
 
 class ContourTrainer(TrainerBase):
@@ -157,7 +130,7 @@ class ContourTrainer(TrainerBase):
         folder = tempfile.mkdtemp()  # for the pixels of slides, as long as the model lasts
         weakref.finalize(model, shutil.rmtree, folder, ignore_errors=True)
         loader = build_detection_train_loader(cfg, mapper=mapper, dataset=training_records(cfg, Path(folder)))
-        return _with_replay(cfg, model, loader)
+        return with_replay(cfg, model, loader)
 
     @classmethod
     def build_evaluator(

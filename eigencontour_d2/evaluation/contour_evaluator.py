@@ -112,6 +112,19 @@ class ContourEvaluator(DatasetEvaluator):
         return _by_task(scores)
 
 
+def own_evaluator(evaluator: DatasetEvaluator) -> ContourEvaluator | None:
+    """It may be one of several, as for a model with keypoints."""
+    members = getattr(evaluator, "_evaluators", [evaluator])
+    return next((each for each in members if isinstance(each, ContourEvaluator)), None)
+
+
+def first_review(evaluators: Sequence[DatasetEvaluator]) -> Review | None:
+    """Of the first validation set. Only the main process has one."""
+    first = own_evaluator(evaluators[0]) if evaluators else None
+    review = first.review if first else None
+    return review if review and review.dataset.usable.any() else None
+
+
 def _by_task(scores: dict[str, Any]) -> dict[str, dict[str, float]]:
     """`evaluate`'s scores in the form that detectron2's hooks and writers take."""
     tasks: dict[str, dict[str, float]] = {}

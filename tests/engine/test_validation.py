@@ -7,7 +7,7 @@ import pytest
 import torch
 from detectron2.engine import hooks
 
-from eigencontour_d2 import ContourTrainer, evaluate, get_config, load_predictor
+from eigencontour_d2 import ContourTrainer, InputError, evaluate, get_config, load_predictor
 from eigencontour_d2.engine import validation
 
 
@@ -48,6 +48,12 @@ def test_a_clearly_better_state_becomes_the_model_also_across_resuming(fine_tuni
     assert evaluate(scenes / "val.json", load_predictor(tmp_path))["AP"] == pytest.approx(ap, abs=0.5)
     assert json.loads((tmp_path / "scores.json").read_text())["AP"] == ap
     assert "was clearly better" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+def test_a_report_of_the_users_own_is_not_replaced(fine_tuning, tmp_path):
+    (tmp_path / "report.html").write_text("mine")
+    with pytest.raises(InputError, match=r"report\.html is not from"):
+        ContourTrainer(fine_tuning)
 
 
 def test_otherwise_the_last_state_stays(fine_tuning):

@@ -9,7 +9,7 @@ import torch
 from torch.nn import functional as F
 
 from eigencontour_d2 import ContourTrainer, InputError, export, load_predictor, read_image
-from eigencontour_d2.data.replay import replayed
+from eigencontour_d2.engine.replay import replayed
 from eigencontour_d2.modeling.backbones.foundation import FrozenTransformer
 
 PIXELS = {"pixel_mean": [123.675, 116.28, 103.53], "pixel_std": [58.395, 57.12, 57.375], "bgr": False}
