@@ -52,13 +52,12 @@ def overlapping(
         facts[:, [0, 2]] + stride * things.image_index[:, None]
         for things, (*_, facts) in ((first, own), (second, others))
     )
-    order = np.argsort(other_spans[:, 0])
+    turns, order = np.argsort(spans[:, 0]), np.argsort(other_spans[:, 0])
     starts = np.searchsorted(np.maximum.accumulate(other_spans[order, 1]), spans[:, 0])
     ends = np.searchsorted(other_spans[order, 0], spans[:, 1])
 
     def search(chunk: slice) -> np.ndarray:
-        candidates = (order, starts, ends)
-        return _search(chunk.start, chunk.stop, own, others, candidates, is_crowd, least, first is second)
+        return _search(turns[chunk], own, others, (order, starts, ends), is_crowd, least, first is second)
 
     rows = np.concatenate(list(map_chunks(search, len(first), 4096))).reshape(-1, 3)
     return Pairs(rows[:, 0].astype(np.int64), rows[:, 1].astype(np.int64), rows[:, 2])
@@ -66,8 +65,7 @@ def overlapping(
 
 @kernel
 def _search(
-    start: int,
-    stop: int,
+    turns: np.ndarray,
     own: tuple[np.ndarray, np.ndarray, np.ndarray],
     others: tuple[np.ndarray, np.ndarray, np.ndarray],
     candidates: tuple[np.ndarray, np.ndarray, np.ndarray],
@@ -75,13 +73,22 @@ def _search(
     least: float,
     are_rivals: bool,
 ) -> np.ndarray:
+    """`turns` go along the axis. Unpacking a mask takes far longer than comparing it, so planes are kept."""
     (text, table, facts), (other_text, other_table, other_facts) = own, others
     order, starts, ends = candidates
     found, margin = [0.0][:0], np.int64(1)
-    no_plane = np.zeros((0, 0), np.uint64)
-    for index in range(start, stop):
-        a, plane, origin = facts[index], no_plane, (0, 0)
-        for other in order[starts[index] : ends[index]]:
+    no_plane = (np.zeros((0, 0), np.uint64), (0, 0))
+    planes = [no_plane][:0]  # of `order`, from `first` on
+    first = passed = starts[turns[0]] if len(turns) else 0
+    for index in turns:
+        while len(planes) < max(starts[index], ends[index]) - first:
+            planes.append(no_plane)
+        while passed < starts[index]:
+            planes[passed - first] = no_plane
+            passed += 1
+        a, (plane, origin) = facts[index], no_plane
+        for place in range(starts[index], ends[index]):
+            other = order[place]
             b = other_facts[other]
             if are_rivals and a[5] <= b[5]:
                 continue
@@ -92,7 +99,9 @@ def _search(
             if len(table):
                 if plane.size == 0:
                     plane, origin = mask_plane(text, table[index], margin)
-                other_plane, other_origin = mask_plane(other_text, other_table[other], margin)
+                if planes[place - first][0].size == 0:
+                    planes[place - first] = mask_plane(other_text, other_table[other], margin)
+                other_plane, other_origin = planes[place - first]
                 shared = overlap(plane, origin, other_plane, other_origin)
             iou = shared / (a[4] if crowd[other] else a[4] + b[4] - shared)
             if iou >= least:
