@@ -33,8 +33,8 @@ class Outcomes:
     pairs: Pairs  # of a detection and an object; the surest detection first, and then its nearest object
 
     @classmethod
-    def of(cls, dataset: CocoDataset, found: Detections, least: float = NEAR_IOU) -> Outcomes:
-        pairs = overlapping(found, as_detections(dataset, found.masks is not None), least, ~dataset.usable)
+    def of(cls, dataset: CocoDataset, found: Detections) -> Outcomes:
+        pairs = overlapping(found, as_detections(dataset, found.masks is not None), NEAR_IOU, ~dataset.usable)
         order = np.lexsort((-pairs.second, -pairs.ious, pairs.first, -found.scores[pairs.first]))
         return cls(dataset, found, pairs.where(order))
 
@@ -108,7 +108,8 @@ class Outcomes:
             matched = np.flatnonzero(csgraph.maximum_bipartite_matching(graph, "column") >= 0)
         is_counted = ~self._is_excused(iou)
         is_counted[matched] = True
-        classes, count = self.found.class_index, len(self.dataset.categories)
-        return np.array(
-            [np.bincount(classes[each], minlength=count)[:count] for each in (matched, is_counted)]
-        )
+        return np.array([self.by_class(matched), self.by_class(is_counted)])
+
+    def by_class(self, chosen: np.ndarray) -> np.ndarray:
+        """How many of these detections are of each class. None may be of a placeholder."""
+        return np.bincount(self.found.class_index[chosen], minlength=len(self.dataset.categories))

@@ -50,23 +50,19 @@ class Review:
         """With no `threshold`, the best one for these images is chosen."""
         self.dataset, self.detections, self.max_dets = dataset, detections, max_dets
         self.is_threshold_chosen = threshold is None
-        self._lowest = min(THRESHOLDS[0], 1 if threshold is None else threshold)
         self.threshold = best_threshold(self.candidates) if threshold is None else threshold
-        self.true_counts = self._by_class(dataset.class_index[dataset.usable])
-
-    def _by_class(self, classes: np.ndarray) -> np.ndarray:
-        count = len(self.dataset.categories)  # a placeholder's index lies past them
-        return np.bincount(classes, minlength=count)[:count]
+        self.true_counts = np.bincount(dataset.class_index[dataset.usable], minlength=len(dataset.categories))
 
     def _objects_from(self, threshold: float) -> Outcomes:
         found = self.detections[objects_among(self.detections, threshold)]
-        found = found[np.flatnonzero(found.class_index < len(self.dataset.categories))]
+        is_class = found.class_index < len(self.dataset.categories)  # a placeholder's index lies past them
+        found = found[np.flatnonzero(is_class)]
         return Outcomes.of(self.dataset, found[np.sort(counting(self.dataset, found, sys.maxsize))])
 
     @cached_property
     def candidates(self) -> Outcomes:
-        """The objects at the lowest threshold that is looked at."""
-        return self._objects_from(self._lowest)
+        """The objects at the lowest of `THRESHOLDS`."""
+        return self._objects_from(THRESHOLDS[0])
 
     @cached_property
     def objects(self) -> Outcomes:
@@ -78,8 +74,8 @@ class Review:
     def scores(self) -> dict[str, Any]:
         """What `evaluate` gives."""
         scores, objects = score_detections(self.dataset, self.detections, self.max_dets), self.objects
-        found = self._by_class(objects.found.class_index[objects.kinds != outcomes.IGNORED])
-        right = self._by_class(objects.found.class_index[objects.kinds == RIGHT])
+        found = objects.by_class(objects.kinds != outcomes.IGNORED)
+        right = objects.by_class(objects.kinds == RIGHT)
         counts = np.vstack([self.true_counts, found, right, objects.matching_counts(matching.LOWEST_IOU)])
         per_class = {
             name: row | _count_scores(*column)

@@ -66,12 +66,10 @@ def permutation_p(scores: np.ndarray, members: Members, seed: int = 0) -> float:
 
     trials = int(np.clip(PERMUTED_CELLS // count, MIN_PERMUTATIONS, PERMUTATIONS))
     batches = np.array_split(np.arange(trials), min(1 + trials * count // 500_000, trials))
-    observed = (
-        spreads(cells.groups[None])[0] - 1e-9 * (means**2).sum()
-    )  # a tie counts, whatever its last bits
-    return (1 + sum(int((spreads(shuffled(len(batch))) >= observed).sum()) for batch in batches)) / (
-        1 + trials
-    )
+    slack = 1e-9 * (means**2).sum()  # a tie counts, whatever its last bits
+    observed = spreads(cells.groups[None])[0] - slack
+    as_far = sum(int((spreads(shuffled(len(batch))) >= observed).sum()) for batch in batches)
+    return (1 + as_far) / (1 + trials)
 
 
 def classifier_features(scores: np.ndarray, spectra: np.ndarray) -> np.ndarray:

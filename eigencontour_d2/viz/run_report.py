@@ -196,9 +196,8 @@ def _confusions(review: Review) -> Element:
 
     def cell(true: int, found: int) -> Element:
         count, colour = matrix[true, found], GREEN if true == found else RED
-        colour = (
-            GREY if true == found >= len(shown) else colour
-        )  # the others may be confused among themselves
+        if true == found >= len(shown):  # the others may be confused among themselves
+            colour = GREY
         opacity = round(150 * np.sqrt(count / max(matrix[true].sum(), 1)))
         return element("td", f"{count:,}" if count else "", style=f"background: {colour}{opacity:02x}")
 
