@@ -8,6 +8,7 @@ from pathlib import Path
 
 PARTS = {
     "rays": "shapes",
+    "codes": "shapes",
     "fit": "shapes",
     "boundary": "scoring",
     "evaluate": "scoring",
@@ -27,8 +28,9 @@ PARTS = {
     "reading": "labels",
     "measures": "analysis",
     "analysis": "analysis",
+    "grouping": "grouping",
 }
-CONFIGS = ["default", "accurate", "fast", "mask_rcnn", "eigen_rcnn", "yolo11n-seg"]
+CONFIGS = ["default", "accurate", "fast", "mask_rcnn", "eigen_rcnn", "stardist", "yolo26n-seg"]
 
 
 def main() -> None:
@@ -36,7 +38,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default all")
     parser.add_argument("--data", type=Path, default=os.environ.get("DETECTRON2_DATASETS", "datasets"))
     parser.add_argument("--runs", type=Path, default="output/benchmark", help="finished runs here are reused")
-    parser.add_argument("--datasets", nargs="+", default=["nuclei", "people"])
+    parser.add_argument("--datasets", nargs="+", default=["people", "worms", "nuclei", "dsb2018"])
     parser.add_argument("--configs", nargs="+", default=CONFIGS)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--minutes", type=float, default=5.0)

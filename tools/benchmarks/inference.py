@@ -1,4 +1,4 @@
-"""From image file to RLE at batch 1, for the runs that the `train` part has made."""
+"""From an image's file to its masks at batch 1, for the runs that the `train` part has made."""
 
 import math
 import time
@@ -6,33 +6,25 @@ from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 
-from benchmarks import best_times, report, with_image_paths, yolo
-from benchmarks.training import PEER, run_folder
-from eigencontour_d2.api import export, load_predictor
+from benchmarks import best_times, report, star_dist, with_image_paths, yolo
+from benchmarks.training import OUTSIDERS, PEER, data_folder, run_folder, scored_file
+from eigencontour_d2 import evaluate, export, load_predictor
 from eigencontour_d2.inference.predictor import Predictor
-from eigencontour_d2.inference.preprocessing import network_size
+from eigencontour_d2.inference.preprocessing import network_input
 from eigencontour_d2.io.images import read_image
 
 IMAGES, ROUNDS = 40, 5
-FAST_ONNX = "fast on ONNX Runtime"
+FAST = "fast on ONNX Runtime"
 Job = Callable[[Path], Any]
 
 
 def _rles(predictor: Predictor, path: Path) -> Any:
-    return predictor(read_image(path)).rles()
-
-
-def _yolo_job(run: Path, ours: Predictor, paths: list[Path]) -> Job:
-    """At our input size and our count of detections."""
-    sizes = {}
-    for path in paths:
-        size = network_size(np.array(read_image(path).shape[:2]), ours.manifest.scaling)
-        sizes[path] = [32 * math.ceil(side / 32) for side in size]
-    return yolo.onnx_job(run, sizes, {path: len(_rles(ours, path)) for path in paths})
+    return predictor(path).rles()
 
 
 def _seconds_an_image(jobs: dict[str, Job], paths: list[Path]) -> dict[str, float]:
@@ -45,21 +37,57 @@ def _seconds_an_image(jobs: dict[str, Job], paths: list[Path]) -> dict[str, floa
     return dict(zip(jobs, times.min(axis=0).mean(axis=1), strict=True))
 
 
+def _our_predictors(runs: dict[str, Path], labels: Path) -> dict[str, Predictor]:
+    """Each run in torch, and exported if it can be. It prints what the export costs in AP."""
+    predictors = {}
+    for config, run in runs.items():
+        predictors[config] = load_predictor(run)
+        if "rcnn" not in config:
+            exported = load_predictor(export(run, run / "model.onnx"))
+            predictors[f"{config} on ONNX Runtime"] = exported
+            before, after = (evaluate(labels, each)["AP"] for each in (predictors[config], exported))
+            print(f"{config}: AP {before:.2f} in torch, and {after:.2f} on ONNX Runtime")
+    return predictors
+
+
+def _against_mask_rcnn(predictors: dict[str, Predictor], paths: list[Path]) -> None:
+    jobs: dict[str, Job] = {label: partial(_rles, predictor) for label, predictor in predictors.items()}
+    times = _seconds_an_image(jobs, paths)
+    for label, job in jobs.items():
+        count = fmean(len(job(path)) for path in paths)
+        report(f"{label}, {count:.0f} detections, to RLE", times[label], PEER, times[PEER], "ms")
+
+
+def _against_stardist(ours: Predictor, run: Path, paths: list[Path]) -> None:
+    jobs = {FAST: lambda path: ours(path).label_image(), star_dist.NAME: star_dist.label_job(run)}
+    times = _seconds_an_image(jobs, paths)
+    report(f"{FAST}, to a label image", times[FAST], star_dist.NAME, times[star_dist.NAME], "ms")
+
+
+def _against_yolo(ours: Any, run: Path, paths: list[Path]) -> None:
+    """At our input size and our count of detections."""
+    pixels = {path: network_input(read_image(path), ours.manifest.scaling) for path in paths}
+    sizes = {path: [32 * math.ceil(side / 32) for side in pixels[path].shape[:2]] for path in paths}
+    counts = {path: len(ours(path)) for path in paths}
+    peers = {
+        f"{yolo.NAME} on {name}": yolo.Exported(run, engine, sizes, counts)
+        for engine, name in yolo.ENGINES.items()
+    }
+    jobs = {FAST: partial(_rles, ours), "graph": lambda path: ours.session.run(None, {"image": pixels[path]})}
+    times = _seconds_an_image({**jobs, **peers}, paths)
+    for label, peer in peers.items():
+        report(f"{FAST}, to RLE", times[FAST], label, times[label], "ms")
+        report("  the graphs alone", times["graph"], label, fmean(peer.network_seconds.values()), "ms")
+
+
 def run_predict(args: Namespace) -> None:
     for name in args.datasets:
-        paths = with_image_paths(args.data / name / "val.json")[1][:IMAGES]
+        print(f"{name}:")
+        labels = scored_file(data_folder(args, name))
+        paths = with_image_paths(labels)[1][:IMAGES]
         runs = {config: run_folder(args, name, config, args.seeds[0]) for config in [PEER, *args.configs]}
-        yolo_run, predictors = runs.pop(yolo.NAME, None), {}
-        for config, run in runs.items():
-            predictors[config] = load_predictor(run)
-            if "rcnn" not in config:
-                predictors[f"{config} on ONNX Runtime"] = load_predictor(export(run, run / "model.onnx"))
-        jobs: dict[str, Job] = {label: partial(_rles, predictor) for label, predictor in predictors.items()}
-        if yolo_run and (fast := predictors.get(FAST_ONNX)):
-            jobs[yolo.NAME] = _yolo_job(yolo_run, fast, paths)
-        times = _seconds_an_image(jobs, paths)
-        for label, job in jobs.items():
-            count = np.mean([len(job(path)) for path in paths])
-            report(f"{name}, {label}, {count:.0f} detections", times[label], PEER, times[PEER], "ms")
-        if yolo.NAME in times:
-            report(f"{name}, {FAST_ONNX}", times[FAST_ONNX], yolo.NAME, times[yolo.NAME], "ms")
+        predictors = _our_predictors({key: runs[key] for key in runs if key not in OUTSIDERS}, labels)
+        _against_mask_rcnn(predictors, paths)
+        for peer, compare in ((star_dist.NAME, _against_stardist), (yolo.NAME, _against_yolo)):
+            if FAST in predictors and peer in runs:
+                compare(predictors[FAST], runs[peer], paths)

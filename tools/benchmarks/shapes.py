@@ -1,8 +1,9 @@
-"""Rays from polygons, and fitting a basis on a very large file."""
+"""Rays from polygons, the shape codes, and fitting a basis on a very large file."""
 
 import json
 import tempfile
 from argparse import Namespace
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -10,9 +11,13 @@ import cv2
 from benchmarks import best_times, report, time_and_memory
 from benchmarks.opencv_recipe import opencv_recipe
 from eigencontour_d2.io.formats.coco import read_coco
-from eigencontour_d2.shapes.code import RULES
+from eigencontour_d2.shapes.code import RULES, ShapeCode
+from eigencontour_d2.shapes.fitting import fit_code
+from eigencontour_d2.study.comparison import mean_scores
+from eigencontour_d2.study.protocols import Specimens
 
 LARGE_FILE_SHAPES = 850_000
+DIM = 20
 
 
 def run_rays(args: Namespace) -> None:
@@ -25,6 +30,27 @@ def run_rays(args: Namespace) -> None:
     )
     report("polygon to inner centre and radii", ours / len(outlines), "OpenCV", theirs / len(outlines), "us")
     cv2.setNumThreads(-1)
+
+
+def _round_trip_scores(code: ShapeCode, batch: Specimens) -> object:
+    return batch.scores(code.decode(*code.encode(batch.outlines)))
+
+
+def run_codes(args: Namespace) -> None:
+    train, val = (
+        Specimens.of(read_coco(args.data / f"coco_shapes/{name}.json")) for name in ("train", "val")
+    )
+    polygons = [val.outlines.polygons(index) for index in range(len(val))]
+    for name in RULES:
+        code = fit_code(train.outlines, DIM, name)
+        fitting, ours, theirs = best_times(
+            partial(fit_code, train.outlines, DIM, name),
+            partial(code.encode, val.outlines),
+            lambda: list(map(opencv_recipe, polygons)),
+        )
+        _, _, f, iou = mean_scores(val, partial(_round_trip_scores, code))
+        label = f"{name}: IoU {iou:.3f}, F {f:.1f}, fit {fitting:.1f} s, encoding a shape"
+        report(label, ours / len(val), "OpenCV", theirs / len(val), "us")
 
 
 def run_fit(args: Namespace) -> None:

@@ -8,12 +8,13 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from benchmarks import yolo
+from benchmarks import star_dist, yolo
 from benchmarks.curves import write_curves
 from eigencontour_d2 import evaluate, load_predictor
 from eigencontour_d2.files import read_json, write_json
 
 PEER = "mask_rcnn"
+OUTSIDERS = {peer.NAME: peer.train for peer in (star_dist, yolo)}
 SHOWN = ("AP", "AP50", "AP75", "AP_F", "AP_boundary", "AP_box", "matching_accuracy", "count_error")
 # The paper's Tables 3 and 4.
 DESCRIPTOR_TRIALS = [("polarmask", 20), ("ese_seg", 20), *(("eigencontours", dim) for dim in (10, 20, 40))]
@@ -24,18 +25,11 @@ def run_once(run: Path, *words: object) -> None:
         subprocess.run([sys.executable, "-m", "eigencontour_d2", *map(str, words)], check=True)
 
 
-def held_back_scores(run: Path, labels: Path) -> dict[str, Any]:
-    """On images that chose neither the run's state nor its threshold."""
-    if not (stored := run / "test/scores.json").exists():
-        write_json(stored, evaluate(labels, load_predictor(run)))
-    return read_json(stored)
-
-
 def _report(label: str, scores: list[dict[str, Any]]) -> None:
-    """The runs' mean scores, and each one's AP."""
+    """The runs' mean scores, and two of them for each run."""
     means = ", ".join(f"{name} {fmean(each[name] for each in scores):.1f}" for name in SHOWN)
-    by_seed = " ".join(f"{each['AP']:.1f}" for each in scores)
-    print(f"{label}: {means}; AP by seed {by_seed}", flush=True)
+    by_seed = " ".join(f"{each['AP']:.1f}/{each['matching_accuracy']:.1f}" for each in scores)
+    print(f"{label}: {means}; AP/matching_accuracy by seed {by_seed}", flush=True)
 
 
 def run_folder(args: Namespace, dataset: str, config: str, seed: int) -> Path:
@@ -55,29 +49,22 @@ def scored_file(data: Path) -> Path:
     return data / "test.json" if (data / "test.json").exists() else data / "val.json"
 
 
+def _scores(args: Namespace, dataset: str, label: str, seed: int, *options: object) -> dict[str, Any]:
+    """On the data set's second file, whose images choose neither the run's state nor its threshold."""
+    data, run = data_folder(args, dataset), run_folder(args, dataset, label, seed)
+    if label in OUTSIDERS:
+        return OUTSIDERS[label](data / "train.json", scored_file(data), run, args.minutes, seed)
+    schedule = ["--minutes", args.minutes, "--seed", seed]
+    run_once(run, "train", data / "train.json", "-o", run, *schedule, *options, *args.set)
+    return evaluate(scored_file(data), load_predictor(run))
+
+
 def _train_seeds(args: Namespace, dataset: str, label: str, *options: object) -> None:
-    """Training holds out its own validation images, and never sees the data set's second file."""
-    data, scores = data_folder(args, dataset), []
-    for seed in args.seeds:
-        run = run_folder(args, dataset, label, seed)
-        if label == yolo.NAME and not (run / "scores.json").exists():
-            yolo.train(data, run, args.minutes, seed)
-        run_once(
-            run,
-            "train",
-            data / "train.json",
-            "-o",
-            run,
-            "--minutes",
-            args.minutes,
-            "--seed",
-            seed,
-            *options,
-            *args.set,
-        )
-        is_ours = label != yolo.NAME
-        scores.append(held_back_scores(run, scored_file(data)) if is_ours else read_json(run / "scores.json"))
-    _report(f"{dataset}, {label}", scores)
+    files = {seed: run_folder(args, dataset, label, seed) / "test/scores.json" for seed in args.seeds}
+    for seed, file in files.items():
+        if not file.exists():
+            write_json(file, _scores(args, dataset, label, seed, *options))
+    _report(f"{dataset}, {label}", list(map(read_json, files.values())))
 
 
 def run_scenes(args: Namespace) -> None:

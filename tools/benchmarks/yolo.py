@@ -1,7 +1,8 @@
-"""Ultralytics YOLO11n-seg as a peer. It starts from random weights, so that nothing is downloaded."""
+"""Ultralytics YOLO26n-seg as a peer. It starts from random weights, so that nothing is downloaded."""
 
+import math
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -18,10 +19,12 @@ from eigencontour_d2.inference.predictions import Predictions
 from eigencontour_d2.io.dataset import CocoDataset
 from eigencontour_d2.shapes.outlines import Outlines
 from eigencontour_d2.shapes.polygons import mask_polygons
-from eigencontour_d2.shapes.rle import bitmap_to_rle
+from eigencontour_d2.shapes.rle import Rle, bitmap_to_rle
 
-NAME = "yolo11n-seg"
+NAME = "yolo26n-seg"
+ENGINES = {"onnx": "ONNX Runtime", "openvino": "OpenVINO"}
 BATCH = 4  # as in our configs
+THRESHOLD = 0.25  # its own default
 
 
 @contextmanager
@@ -70,11 +73,10 @@ def _predictions(model: Any, path: Path, **options: Any) -> Predictions:
     return Predictions(height, width, boxes.xyxy, boxes.conf, boxes.cls.astype(int), shapes)
 
 
-def train(data: Path, run: Path, minutes: float, seed: int) -> None:
-    """Leaves `weights/last.pt` and `scores.json` in `run`."""
-    (dataset, paths), (val, val_paths) = (
-        with_image_paths(data / name) for name in ("train.json", "val.json")
-    )
+def train(labels: Path, scored: Path, run: Path, minutes: float, seed: int) -> dict[str, Any]:
+    """It leaves `weights/last.pt` in `run`, and gives the scores on `scored`."""
+    dataset, paths = with_image_paths(labels)
+    val, val_paths = with_image_paths(scored)
     run, cores = run.absolute(), torch.get_num_threads()
     by_frame = get_config("default", {"INPUT.SCALE": 0.0})  # Ultralytics knows no fixed scale
     size = plan(by_frame, Statistics.of(dataset), None).INPUT.MIN_SIZE_TEST
@@ -103,19 +105,22 @@ def train(data: Path, run: Path, minutes: float, seed: int) -> None:
             found = _predictions(model, path, imgsz=size, conf=0.01, max_det=100)
             results += found.to_coco(image.id, ids)
     write_json(run / "results.json", results)
-    write_json(run / "scores.json", evaluate(data / "val.json", run / "results.json"))
+    return evaluate(scored, run / "results.json", threshold=THRESHOLD)
 
 
-def onnx_job(run: Path, sizes: dict[Path, list[int]], counts: dict[Path, int]) -> Callable[[Path], Any]:
-    """From a file to RLE on ONNX Runtime, at each file's given input size and count of detections."""
-    with _ultralytics(run) as yolo:
-        exported = yolo(run / "weights/last.pt").export(format="onnx", dynamic=True, simplify=False)
-        model = yolo(exported, task="segment")
+class Exported:
+    """From a file to RLE on one of `ENGINES`, at each file's given input size and count of detections."""
 
-        def job(path: Path) -> Any:
-            options = {"imgsz": sizes[path], "conf": 1e-3, "max_det": max(counts[path], 1)}
-            (found,) = model.predict(path, retina_masks=True, **options)
-            return list(map(bitmap_to_rle, found.masks.data.numpy() if found.masks else []))
+    def __init__(self, run: Path, engine: str, sizes: dict[Path, list[int]], counts: dict[Path, int]) -> None:
+        self.sizes, self.counts = sizes, counts
+        self.network_seconds = dict.fromkeys(sizes, math.inf)  # the best that it has reported itself
+        with _ultralytics(run) as yolo:
+            exported = yolo(run / "weights/last.pt").export(format=engine, dynamic=True, simplify=False)
+            self.model = yolo(exported, task="segment")
+            self(next(iter(sizes)))  # the first call sets the model up
 
-        job(next(iter(sizes)))  # the first call sets the model up
-    return job
+    def __call__(self, path: Path) -> list[Rle]:
+        options = {"imgsz": self.sizes[path], "conf": 1e-9, "max_det": max(self.counts[path], 1)}
+        (found,) = self.model.predict(path, retina_masks=True, **options)
+        self.network_seconds[path] = min(self.network_seconds[path], found.speed["inference"] / 1000)
+        return list(map(bitmap_to_rle, found.masks.data.numpy() if found.masks else []))
