@@ -9,6 +9,8 @@ PROVISIONAL:
       BOTTOM_UP: TimmBackbone
     TIMM:
       NAME: convnext_atto.d2_in1k
+    CONTOURS:
+      COVER_PENALTY: 0.5
   INPUT:
     FORMAT: RGB
     MIN_SIZE_TRAIN: (232, 392)

@@ -136,7 +136,7 @@ def migrated(settings: Settings, categories: list[Category], weight_names: Colle
     def has(prefix: str) -> bool:
         return any(name.startswith(prefix) for name in weight_names)
 
-    settings = {"MODEL.CONTOURS.MAP_SIDE": 0} | settings  # version 1 had only star contours
+    settings = {"MODEL.CONTOURS.MAP_SIDE": 0, "MODEL.CONTOURS.COVER_PENALTY": 0.0} | settings  # as version 1
     if has("head.shape_towers."):
         settings["MODEL.YOLO.ONE_TOWER"] = not has("head.class_towers.")
     lacks_p5 = has("backbone.blocks.p4.") and not has("backbone.blocks.p5.")

@@ -6,7 +6,8 @@ from eigencontour_d2.manifest import USUAL_THRESHOLD
 from eigencontour_d2.metrics.outcomes import IGNORED, RIGHT, Outcomes
 
 THRESHOLDS = np.arange(10, 96) / 100
-COUNT_WEIGHT = 1.0  # of the count's relative error, against F1
+# Of the count's relative error, against F1. With more, wrong finds would make up for objects that are missed.
+COUNT_WEIGHT = 0.2
 FEW_OBJECTS = 1.5  # thresholds whose merit differs by less than this many objects are equally good
 MIN_F1 = 0.1  # a model that finds less says nothing about its threshold
 

@@ -4,6 +4,7 @@ K detections, of all images in turn. See `coder` for box units.
 """
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple
 
@@ -21,12 +22,19 @@ from eigencontour_d2.modeling.coder import PAPER_DIM, ContourCoder, box_sizes
 from eigencontour_d2.modeling.instances import ContourMasks, MapMasks, in_pixels, true_outlines
 from eigencontour_d2.modeling.map_step import IDENTITY_SIZE, MapStep, map_frames
 from eigencontour_d2.modeling.ray_step import Rays, RayStep, radii_toward
-from eigencontour_d2.modeling.suppression import hull_ious, nms_by_class, nms_by_shape
+from eigencontour_d2.modeling.suppression import (
+    covered_shares,
+    hull_ious,
+    hull_shares,
+    nms_by_class,
+    nms_by_shape,
+)
 from eigencontour_d2.shapes.code import contour_iou, star_points
 from eigencontour_d2.shapes.outlines import Outlines
 
 DUPLICATE_IOU = 0.6  # of two contours' bounds
 DUPLICATE_MAP_IOU = 0.5
+HULL_POINTS = 30  # of a contour, that are enough for its turned bounds
 RIVAL_BOX_IOU = 0.25  # maps whose boxes overlap less are not compared
 # A guess with less than this share of a rival's score is mostly a poor view of the rival's own object.
 WEAK_SHARE, WEAK_HULL_IOU = 0.5, 0.45
@@ -75,6 +83,18 @@ def _joined(images: Sequence[Instances], field: str) -> Tensor:
     return torch.cat([instances.get(field) for instances in images])
 
 
+def _covered(found: Contours, classes: Tensor, ranked: Tensor) -> Tensor:
+    """How much of each ranked detection the surer ones cover. A part or a merger of objects passes NMS."""
+    boxes = found.boxes[ranked]
+    if found.maps is None or found.map_frames is None:
+        points = found.points[:, :: max(int(found.points.shape[1]) // HULL_POINTS, 1)][ranked].transpose(1, 2)
+        share_inside = partial(hull_shares, boxes[:, :2, None] + points * box_sizes(boxes)[..., None])
+    else:
+        frames = in_pixels(found.map_frames[ranked], boxes)
+        share_inside = partial(map_geometry.map_shares, found.maps[ranked], frames)
+    return covered_shares(boxes, classes[ranked], share_inside)
+
+
 class ContourDecoder(nn.Module):
     @configurable
     def __init__(
@@ -84,9 +104,13 @@ class ContourDecoder(nn.Module):
         ray_step: RayStep | MapStep | None = None,
         min_score: float = USUAL_MIN_SCORE,
         bitmaps: bool = True,
+        cover_penalty: float = 0,
     ) -> None:
         super().__init__()
         self.coder, self.ray_step, self.min_score, self.bitmaps = coder, ray_step, min_score, bitmaps
+        if not 0 <= cover_penalty <= 1:
+            raise InputError(f"MODEL.CONTOURS.COVER_PENALTY must be from 0 to 1, not {cover_penalty}")
+        self.cover_penalty = cover_penalty
         # The ray step supplies the detail, so a head need regress only the rough shape.
         is_rough = ray_step is not None and coder.rival is None
         self.contour_size = 2 + (min(coder.room, PAPER_DIM) if is_rough else coder.room)
@@ -119,7 +143,12 @@ class ContourDecoder(nn.Module):
             ray_step = (MapStep if cfg.MODEL.CONTOURS.MAP_SIDE else RayStep)(
                 cfg, feature, image_channels=image_channels
             )
-        return {"coder": ContourCoder(cfg), "ray_step": ray_step, "bitmaps": cfg.MODEL.CONTOURS.BITMAPS}
+        return {
+            "coder": ContourCoder(cfg),
+            "ray_step": ray_step,
+            "bitmaps": cfg.MODEL.CONTOURS.BITMAPS,
+            "cover_penalty": cfg.MODEL.CONTOURS.COVER_PENALTY,
+        }
 
     def add_targets(self, targets: Sequence[Instances]) -> None:
         """Encode the ground truth, unless the mapper has."""
@@ -238,6 +267,10 @@ class ContourDecoder(nn.Module):
                 return map_geometry.map_ious(maps, frames, first, second) > DUPLICATE_MAP_IOU
 
             kept = nms_by_shape(found.boxes, scores, classes, RIVAL_BOX_IOU, are_alike)
+        if self.cover_penalty:
+            lowered = scores[kept] * (1 - self.cover_penalty * _covered(found, classes, kept).square())
+            scores = scores.scatter(0, kept, lowered)
+            kept = kept[lowered.argsort(descending=True)]
         return kept[scores[kept] > self.min_score], scores
 
     def with_contours(

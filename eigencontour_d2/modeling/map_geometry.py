@@ -53,8 +53,8 @@ def map_radii(maps: Tensor, frames: Tensor, centres: Tensor, units: Tensor, dire
     return ray_ends(12 * (sampled - 0.5)) * steps
 
 
-def map_ious(maps: Tensor, frames: Tensor, first: Tensor, second: Tensor) -> Tensor:
-    """The IoU of each pair of maps, from how many of a sample of the first one's cells the second holds."""
+def map_shares(maps: Tensor, frames: Tensor, first: Tensor, second: Tensor) -> Tensor:
+    """For pairs of maps, the share of the first that the second holds, from a sample of its cells."""
     side = maps.shape[1]
     inside = (maps > 0.5).flatten(1).float()
     sizes = frames[:, 2:] - frames[:, :2]
@@ -70,7 +70,11 @@ def map_ious(maps: Tensor, frames: Tensor, first: Tensor, second: Tensor) -> Ten
     x, y = ((pixels[first] - frames[second, :2, None]) / sizes[second, :, None] * side).floor().unbind(1)
     is_on_map = (x.minimum(y) >= 0) & (x.maximum(y) < side)
     looked_up = inside.flatten()[second[:, None] * side * side + ((y * side + x) * is_on_map).long()]
-    held = (looked_up * is_on_map * weights[first]).sum(dim=1) / weights.sum(dim=1)[first].clamp(min=1)
-    areas = inside.sum(dim=1) * sizes[:, 0] * sizes[:, 1]
-    shared = held * areas[first]
+    return (looked_up * is_on_map * weights[first]).sum(dim=1) / weights.sum(dim=1)[first].clamp(min=1)
+
+
+def map_ious(maps: Tensor, frames: Tensor, first: Tensor, second: Tensor) -> Tensor:
+    sizes = frames[:, 2:] - frames[:, :2]
+    areas = (maps > 0.5).float().sum(dim=(1, 2)) * sizes[:, 0] * sizes[:, 1]
+    shared = map_shares(maps, frames, first, second) * areas[first]
     return shared / (areas[first] + areas[second] - shared).clamp(min=1e-9)
