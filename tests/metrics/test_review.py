@@ -103,11 +103,11 @@ def test_the_threshold_is_the_typed_one_or_the_models_or_the_best(tmp_path, writ
 
 def test_the_best_threshold_does_not_fill_the_count_with_wrong_finds(write):
     true = [thing(1, 20 * place) for place in range(40)]
-    found = [each | {"score": 0.9} for each in true[:30]] + [each | {"score": 0.5} for each in true[30:33]]
+    found = [each | {"score": 0.9} for each in true[:30]] + [each | {"score": 0.5} for each in true[30:34]]
     found += [thing(1, 20 * place, y=20, score=0.5 if place < 4 else 0.3) for place in range(14)]
     images = [{"id": 1, "file_name": "a.png", "width": 800, "height": 40}]
     truth = write({"images": images, "categories": [{"id": 1, "name": "a"}], "annotations": true})
-    assert evaluate(truth, write(found))["count"] == 37
+    assert evaluate(truth, write(found))["count"] == 38
     hopeless = found[:30] + [thing(1, 20 * place, y=20, score=0.5) for place in range(10)]
     assert evaluate(truth, write(hopeless))["count"] == 30
 

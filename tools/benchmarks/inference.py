@@ -73,8 +73,12 @@ def _against_yolo(ours: Any, run: Path, paths: list[Path]) -> None:
         f"{yolo.NAME} on {name}": yolo.Exported(run, engine, sizes, counts)
         for engine, name in yolo.ENGINES.items()
     }
-    jobs = {FAST: partial(_rles, ours), "graph": lambda path: ours.session.run(None, {"image": pixels[path]})}
-    times = _seconds_an_image({**jobs, **peers}, paths)
+    jobs: dict[str, Job] = {
+        FAST: partial(_rles, ours),
+        "graph": lambda path: ours.session.run(None, {"image": pixels[path]}),
+        **peers,
+    }
+    times = _seconds_an_image(jobs, paths)
     for label, peer in peers.items():
         report(f"{FAST}, to RLE", times[FAST], label, times[label], "ms")
         report("  the graphs alone", times["graph"], label, fmean(peer.network_seconds.values()), "ms")
