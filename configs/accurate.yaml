@@ -1,5 +1,6 @@
-# `default` for photos: a frozen DINOv2 says what things are, and a small trained network where they end.
+# Slower to predict than `default`. A frozen DINOv2 says what things are, and a small trained network where they end.
 _BASE_: default.yaml
-MODEL:
-  BACKBONE:
-    BOTTOM_UP: FoundationBackbone
+PROVISIONAL:
+  MODEL:
+    BACKBONE:
+      BOTTOM_UP: FoundationBackbone  # left out for objects that are finer than its patches

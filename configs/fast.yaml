@@ -18,3 +18,4 @@ PROVISIONAL:
       RAY_STEP:
         RAYS: 36
         SAMPLES: 12
+        CHANNELS: 16

@@ -48,6 +48,7 @@ def add_eigencontour_config(cfg: Any) -> None:
     contours.RAYS = 360  # the paper's N
     contours.PER_CATEGORY = False  # a basis for each class, as in the paper's Table 5
     contours.MAP_SIDE = 0  # above 0, outlines are traced from a map of this many cells a side; 0 gives stars
+    contours.MAP_CHANNELS = 32  # of the map step
     contours.COVER_PENALTY = 0.0  # the share of its score that a detection loses if surer ones cover it
     contours.BITMAPS = True  # whether `pred_masks` is made; contours need no bitmap
 

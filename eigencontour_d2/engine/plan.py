@@ -22,6 +22,7 @@ from eigencontour_d2.manifest import (
     flattened,
     without_coarsest_level,
 )
+from eigencontour_d2.modeling.backbones.foundation import CELL, FoundationBackbone
 from eigencontour_d2.modeling.detector import EigenContourDetector
 from eigencontour_d2.modeling.mask_head import EigenContourMaskHead
 from eigencontour_d2.shapes.code import contour_iou, rule_named
@@ -44,6 +45,8 @@ COARSE_GRID_IOU = 0.93  # what its rays must keep of the outlines, so that thin 
 MAPPED_BOX_NMS = 0.75  # an R-CNN's box head knows no shapes, so it leaves more to the maps' own NMS
 THIN_MAP_SIDE = 32  # objects that need more cells are thin
 THIN_GUESS_NMS = 0.75  # their guesses are much thicker than they are, and so overlap a neighbour's
+BOTTOM_UP = "MODEL.BACKBONE.BOTTOM_UP"
+FINE_SIZE_FACTOR = 4 / 3  # in place of a foundation model. It slows prediction, but hardly a training step
 MAX_TRIAL_SHAPES = 2000
 MAX_DETECTIONS = 500  # in one pass; a predictor looks at a crowded image again, in tiles
 # Whether objects keep their size in pixels, or relative to the frame.
@@ -147,7 +150,10 @@ def plan(cfg: CfgNode, statistics: Statistics, start: Manifest | None) -> Config
     cfg.set_class_count(len(statistics.class_names), "the training data")
     if cfg.INPUT.FROM_DATA:
         _choose_maps(cfg, statistics)
-        short, test_size = (_fixed_short_sides if is_fixed else _short_sides)(cfg, statistics)
+        short_sides = _fixed_short_sides if is_fixed else _short_sides
+        if wants_foundation(cfg) and _are_fine(statistics, short_sides(cfg, statistics)[0]):
+            _do_without_foundation(cfg, start)
+        short, test_size = short_sides(cfg, statistics)
         cfg.fill({"INPUT.SCALE": round(test_size / statistics.native_size, 4) if is_fixed else 0.0})
         scales_itself = is_fixed and builds(cfg, EigenContourDetector)
         cfg.fill({"INPUT.MIN_SIZE_TEST": 0 if scales_itself else test_size})
@@ -179,6 +185,24 @@ def _choose_maps(cfg: Config, statistics: Statistics) -> None:
         cfg.fill({"MODEL.YOLO.GUESS_NMS_THRESH": THIN_GUESS_NMS})
     if cfg.MODEL.CONTOURS.MAP_SIDE and EigenContourMaskHead.__name__ == cfg.MODEL.ROI_MASK_HEAD.NAME:
         cfg.fill({"MODEL.ROI_HEADS.NMS_THRESH_TEST": MAPPED_BOX_NMS})
+
+
+def wants_foundation(cfg: Config) -> bool:
+    """Whether the config, and not the weights that it follows, asks for one and leaves the choice open."""
+    asked_for = cfg.origins.displaced.get(BOTTOM_UP, cfg.MODEL.BACKBONE.BOTTOM_UP)
+    return asked_for == FoundationBackbone.__name__ and cfg.is_open(BOTTOM_UP)
+
+
+def _are_fine(statistics: Statistics, short: int) -> bool:
+    """Whether most objects are thinner than a transformer's patch. It then costs steps, and tells little."""
+    return short * np.quantile(statistics.thicknesses / statistics.short_sides, 0.75) < CELL
+
+
+def _do_without_foundation(cfg: Config, start: Manifest | None) -> None:
+    if not start:
+        cfg.fill({BOTTOM_UP: "TimmBackbone"})
+    if not cfg.MODEL.CONTOURS.MAP_SIDE:  # a larger input would cost long shapes as much in steps as it gains
+        cfg.fill({"INPUT.SIZE_FACTOR": FINE_SIZE_FACTOR})
 
 
 def _rounded(size: float) -> int:

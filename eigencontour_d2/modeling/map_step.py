@@ -87,13 +87,13 @@ class MapStep(nn.Module):
 
     @classmethod
     def from_config(cls, cfg: CfgNode, feature: ShapeSpec) -> dict[str, Any]:
-        step = cfg.MODEL.CONTOURS.RAY_STEP
-        sizes = {"channels": step.CHANNELS, "positives_per_image": step.POSITIVES_PER_IMAGE}
+        contours = cfg.MODEL.CONTOURS
         return {
             "in_channels": feature.channels,
             "stride": feature.stride,
-            "side": cfg.MODEL.CONTOURS.MAP_SIDE,
-            **sizes,
+            "side": contours.MAP_SIDE,
+            "channels": contours.MAP_CHANNELS,
+            "positives_per_image": contours.RAY_STEP.POSITIVES_PER_IMAGE,
         }
 
     def _hints(self, rays: Rays, points: Tensor, sizes: Tensor) -> tuple[Tensor, Tensor]:

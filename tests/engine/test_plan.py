@@ -53,6 +53,20 @@ def test_a_typed_key_stands_though_it_has_the_shipped_value(planned, clean, name
         assert flattened(planned(get_config(name, {key: shipped[key]})))[key] == shipped[key], key
 
 
+def test_accurate_enlarges_fine_objects_and_keeps_its_foundation_for_others(planned, clean):
+    def choice(cfg):
+        return cfg.MODEL.BACKBONE.BOTTOM_UP, cfg.INPUT.MIN_SIZE_TEST
+
+    fine = planned(get_config("accurate"))
+    assert choice(planned(get_config())) == ("TimmBackbone", 512) and choice(fine) == ("TimmBackbone", 672)
+    assert choice(planned(get_config("accurate"), Manifest.of(flattened(fine), []))) == choice(fine)
+    assert choice(planned(get_config("accurate", {"MODEL.CONTOURS.MAP_SIDE": 8})))[1] == 512
+    typed = get_config("accurate", {"MODEL.BACKBONE.BOTTOM_UP": "FoundationBackbone"})
+    assert choice(planned(typed)) == ("FoundationBackbone", 512)
+    set_outlines(clean, lambda _: [[50, 50, 150, 50, 150, 150, 50, 150]])
+    assert choice(planned(get_config("accurate"))) == ("FoundationBackbone", 320)
+
+
 def test_every_way_of_setting_a_key_counts(planned, tmp_path):
     (tmp_path / "mine.yaml").write_text(f"_BASE_: {config_file('default')}\nINPUT:\n  WINDOW: 272\n")
     assigned, listed, stock = get_config(), get_config(), get_cfg()

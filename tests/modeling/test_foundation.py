@@ -45,6 +45,7 @@ def test_replay_draws_on_the_latest_inputs_and_repeats_none_within_a_batch():
 
 def test_it_encodes_each_window_once_within_its_memory_and_exports(quick_config, scenes, tmp_path):
     small = ("MODEL.FOUNDATION.BLOCKS", (1, 2), "DATALOADER.REPLAY_MEGABYTES", 1, "SOLVER.IMS_PER_BATCH", 4)
+    small += ("MODEL.BACKBONE.BOTTOM_UP", "FoundationBackbone")  # though these objects are fine
     trainer = ContourTrainer(
         quick_config("accurate", *small, "SOLVER.MAX_ITER", 20, "DATASETS.TEST", (), "MODEL.DEVICE", "cpu")
     )

@@ -114,8 +114,9 @@ class Exported:
     def __init__(self, run: Path, engine: str, sizes: dict[Path, list[int]], counts: dict[Path, int]) -> None:
         self.sizes, self.counts = sizes, counts
         self.network_seconds = dict.fromkeys(sizes, math.inf)  # the best that it has reported itself
+        options = {"simplify": False} if engine == "onnx" else {}
         with _ultralytics(run) as yolo:
-            exported = yolo(run / "weights/last.pt").export(format=engine, dynamic=True, simplify=False)
+            exported = yolo(run / "weights/last.pt").export(format=engine, dynamic=True, **options)
             self.model = yolo(exported, task="segment")
             self(next(iter(sizes)))  # the first call sets the model up
 
