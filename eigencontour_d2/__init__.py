@@ -6,7 +6,7 @@ Names load on first use, so that working with shapes and scores never imports to
 from importlib import import_module
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 _HOMES = {
     **dict.fromkeys(
         ["read_dataset", "convert", "train", "load_predictor", "predict", "evaluate", "analyze", "export"],
