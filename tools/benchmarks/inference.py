@@ -89,9 +89,10 @@ def run_predict(args: Namespace) -> None:
         print(f"{name}:")
         labels = scored_file(data_folder(args, name))
         paths = with_image_paths(labels)[1][:IMAGES]
-        runs = {config: run_folder(args, name, config, args.seeds[0]) for config in [PEER, *args.configs]}
+        runs = {config: run_folder(args, name, config, args.seeds[0]) for config in args.configs}
         predictors = _our_predictors({key: runs[key] for key in runs if key not in OUTSIDERS}, labels)
-        _against_mask_rcnn(predictors, paths)
+        if PEER in predictors:
+            _against_mask_rcnn(predictors, paths)
         for peer, compare in ((star_dist.NAME, _against_stardist), (yolo.NAME, _against_yolo)):
             if FAST in predictors and peer in runs:
                 compare(predictors[FAST], runs[peer], paths)

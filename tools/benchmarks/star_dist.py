@@ -1,4 +1,4 @@
-"""StarDist as a peer, from random weights and on grey images, with the settings of its 2D example."""
+"""StarDist as a peer, from random weights and on grey images, with the network of its 2D example."""
 
 import random
 from collections.abc import Callable
@@ -17,6 +17,8 @@ from eigencontour_d2.shapes.label_images import label_masks, paint_labels
 
 NAME = "stardist"
 HELD_OUT_SHARE = 0.1  # for its threshold search, as in our runs
+# With its own 256 px and 0.0003, it takes 200 steps in 5 minutes, and finds next to nothing.
+SCHEDULE = {"train_patch_size": (96, 96), "train_learning_rate": 0.001}
 STEPS = 100_000  # the clock ends the one epoch long before
 
 
@@ -78,7 +80,7 @@ def train(labels: Path, scored: Path, run: Path, minutes: float, seed: int) -> d
     truth = [_label_image(dataset, index) for index in order]
     count = round(HELD_OUT_SHARE * len(order))
     held_out = (images[:count], truth[:count])
-    config = Config2D(n_rays=32, grid=(2, 2), train_tensorboard=False)
+    config = Config2D(n_rays=32, grid=(2, 2), train_tensorboard=False, **SCHEDULE)
     model = StarDist2D(config, run.name, run.parent)
     model.prepare_for_training()
     model.callbacks.append(_clock(model, minutes))
