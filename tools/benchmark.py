@@ -30,6 +30,13 @@ PARTS = {
     "analysis": "analysis",
     "grouping": "grouping",
 }
+USUAL_DATASETS = ["people", "worms", "nuclei", "dsb2018"]
+OWN_DATASETS = {
+    "mapper": ["nuclei", "people"],
+    "descriptors": ["people"],
+    "defaults": ["dsb2018", "worms", "fruits_nuts"],
+    "prelabels": ["people"],
+}
 CONFIGS = ["default", "accurate", "fast", "mask_rcnn", "eigen_rcnn", "stardist", "yolo26n-seg"]
 
 
@@ -38,7 +45,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}; by default all")
     parser.add_argument("--data", type=Path, default=os.environ.get("DETECTRON2_DATASETS", "datasets"))
     parser.add_argument("--runs", type=Path, default="output/benchmark", help="finished runs here are reused")
-    parser.add_argument("--datasets", nargs="+", default=["people", "worms", "nuclei", "dsb2018"])
+    parser.add_argument("--datasets", nargs="+", help="by default, those of the part's table")
     parser.add_argument("--configs", nargs="+", default=CONFIGS)
     parser.add_argument("--seeds", nargs="+", type=int, default=[0, 1, 2])
     parser.add_argument("--minutes", type=float, default=5.0)
@@ -49,7 +56,9 @@ def main() -> None:
     if unknown := set(args.parts) - set(PARTS):
         parser.error(f"no such part: {', '.join(unknown)}")
     for part in args.parts or PARTS:
-        getattr(import_module(f"benchmarks.{PARTS[part]}"), f"run_{part}")(args)
+        datasets = args.datasets or OWN_DATASETS.get(part, USUAL_DATASETS)
+        run = getattr(import_module(f"benchmarks.{PARTS[part]}"), f"run_{part}")
+        run(argparse.Namespace(**vars(args) | {"datasets": datasets}))
 
 
 if __name__ == "__main__":

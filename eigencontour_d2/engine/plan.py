@@ -1,5 +1,6 @@
 """The plan: the final config of a run, from its config, its data and the model that it starts from."""
 
+import logging
 import math
 import re
 from dataclasses import astuple, dataclass, replace
@@ -55,6 +56,7 @@ FEW_IMAGES = 3
 SLIDE_SIDE = 1024  # at the network's input; no photo needs more
 LARGE_OBJECT_PIXELS = 48  # at a fixed scale, small objects are not shrunk below this
 WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -151,7 +153,7 @@ def plan(cfg: CfgNode, statistics: Statistics, start: Manifest | None) -> Config
     if cfg.INPUT.FROM_DATA:
         _choose_maps(cfg, statistics)
         short_sides = _fixed_short_sides if is_fixed else _short_sides
-        if wants_foundation(cfg) and _are_fine(statistics, short_sides(cfg, statistics)[0]):
+        if _wants_foundation(cfg) and _are_fine(statistics, short_sides(cfg, statistics)[0]):
             _do_without_foundation(cfg, start)
         short, test_size = short_sides(cfg, statistics)
         cfg.fill({"INPUT.SCALE": round(test_size / statistics.native_size, 4) if is_fixed else 0.0})
@@ -187,7 +189,7 @@ def _choose_maps(cfg: Config, statistics: Statistics) -> None:
         cfg.fill({"MODEL.ROI_HEADS.NMS_THRESH_TEST": MAPPED_BOX_NMS})
 
 
-def wants_foundation(cfg: Config) -> bool:
+def _wants_foundation(cfg: Config) -> bool:
     """Whether the config, and not the weights that it follows, asks for one and leaves the choice open."""
     asked_for = cfg.origins.displaced.get(BOTTOM_UP, cfg.MODEL.BACKBONE.BOTTOM_UP)
     return asked_for == FoundationBackbone.__name__ and cfg.is_open(BOTTOM_UP)
@@ -200,6 +202,7 @@ def _are_fine(statistics: Statistics, short: int) -> bool:
 
 def _do_without_foundation(cfg: Config, start: Manifest | None) -> None:
     if not start:
+        logger.info("these objects are too fine to gain from the frozen transformer, so it is left out")
         cfg.fill({BOTTOM_UP: "TimmBackbone"})
     if not cfg.MODEL.CONTOURS.MAP_SIDE:  # a larger input would cost long shapes as much in steps as it gains
         cfg.fill({"INPUT.SIZE_FACTOR": FINE_SIZE_FACTOR})

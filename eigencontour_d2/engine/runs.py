@@ -15,7 +15,7 @@ from detectron2.utils import comm
 from eigencontour_d2.data.catalog import get_dataset, note_reader, reading_of, register_paths, with_splits
 from eigencontour_d2.data.training_shapes import TrainingShapes
 from eigencontour_d2.engine.checkpoints import FINAL, Checkpoint, last_checkpoint, read_checkpoint
-from eigencontour_d2.engine.plan import Statistics, plan, wants_foundation
+from eigencontour_d2.engine.plan import Statistics, plan
 from eigencontour_d2.engine.settings import MASK_HEAD, NETWORK_KEYS, Config
 from eigencontour_d2.errors import InputError
 from eigencontour_d2.files import PathLike
@@ -73,10 +73,7 @@ def new_run(cfg: CfgNode) -> Run:
     statistics = Statistics.of(largest, _pixel_rule(cfg, largest))
     if cfg.INPUT.FROM_DATA and cfg.MODEL.DEVICE == "cpu" and core_count() <= FEW_CORES:
         cfg.fill({"DATALOADER.NUM_WORKERS": 0})
-    may_lose_foundation = wants_foundation(cfg) and not start
     cfg = plan(cfg, statistics, start.manifest(cfg) if start and start.categories else None)
-    if may_lose_foundation and cfg.MODEL.BACKBONE.BOTTOM_UP == "TimmBackbone":
-        logger.info("these objects are too fine to gain from the frozen transformer, so it is left out")
     if cfg.INPUT.SCALE:
         logger.info("objects keep their size in pixels, so every image is scaled by %g", cfg.INPUT.SCALE)
     else:

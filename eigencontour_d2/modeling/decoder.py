@@ -23,6 +23,7 @@ from eigencontour_d2.modeling.instances import ContourMasks, MapMasks, in_pixels
 from eigencontour_d2.modeling.map_step import IDENTITY_SIZE, MapStep, map_frames
 from eigencontour_d2.modeling.ray_step import Rays, RayStep, radii_toward
 from eigencontour_d2.modeling.suppression import (
+    OfPairs,
     covered_shares,
     hull_ious,
     hull_shares,
@@ -83,16 +84,25 @@ def _joined(images: Sequence[Instances], field: str) -> Tensor:
     return torch.cat([instances.get(field) for instances in images])
 
 
-def _covered(found: Contours, classes: Tensor, ranked: Tensor) -> Tensor:
-    """How much of each ranked detection the surer ones cover. A part or a merger of objects passes NMS."""
-    boxes = found.boxes[ranked]
+def _distinct_contours(found: Contours, scores: Tensor, classes: Tensor) -> tuple[Tensor, OfPairs]:
+    """The indices that pass NMS, best first, and what tells how much of one shape another holds."""
+    boxes = found.boxes
+    extents = in_pixels(bounds(found.points.transpose(1, 2)), boxes)
+    points = found.points[:, :: max(int(found.points.shape[1]) // HULL_POINTS, 1)].transpose(1, 2)
+    share_inside = partial(hull_shares, boxes[:, :2, None] + points * box_sizes(boxes)[..., None])
+    return nms_by_class(extents, scores, classes, DUPLICATE_IOU), share_inside
+
+
+def _distinct_shapes(found: Contours, scores: Tensor, classes: Tensor) -> tuple[Tensor, OfPairs]:
+    """The same, by the maps if there are any. Different boxes on one object often end in the same shape."""
     if found.maps is None or found.map_frames is None:
-        points = found.points[:, :: max(int(found.points.shape[1]) // HULL_POINTS, 1)][ranked].transpose(1, 2)
-        share_inside = partial(hull_shares, boxes[:, :2, None] + points * box_sizes(boxes)[..., None])
-    else:
-        frames = in_pixels(found.map_frames[ranked], boxes)
-        share_inside = partial(map_geometry.map_shares, found.maps[ranked], frames)
-    return covered_shares(boxes, classes[ranked], share_inside)
+        return _distinct_contours(found, scores, classes)
+    overlaps = map_geometry.MapOverlaps(found.maps, in_pixels(found.map_frames, found.boxes))
+
+    def are_alike(first: Tensor, second: Tensor) -> Tensor:
+        return overlaps.ious(first, second) > DUPLICATE_MAP_IOU
+
+    return nms_by_shape(found.boxes, scores, classes, RIVAL_BOX_IOU, are_alike), overlaps.shares
 
 
 class ContourDecoder(nn.Module):
@@ -256,19 +266,10 @@ class ContourDecoder(nn.Module):
         """Which of one image's detections to keep, best first, and the final scores of all."""
         if found.quality is not None:
             scores = (scores * found.quality).sqrt()
-        # Different boxes on one object often end in the same shape.
-        if found.maps is None or found.map_frames is None:
-            extents = in_pixels(bounds(found.points.transpose(1, 2)), found.boxes)
-            kept = nms_by_class(extents, scores, classes, DUPLICATE_IOU)
-        else:
-            maps, frames = found.maps, in_pixels(found.map_frames, found.boxes)
-
-            def are_alike(first: Tensor, second: Tensor) -> Tensor:
-                return map_geometry.map_ious(maps, frames, first, second) > DUPLICATE_MAP_IOU
-
-            kept = nms_by_shape(found.boxes, scores, classes, RIVAL_BOX_IOU, are_alike)
-        if self.cover_penalty:
-            lowered = scores[kept] * (1 - self.cover_penalty * _covered(found, classes, kept).square())
+        kept, share_inside = _distinct_shapes(found, scores, classes)
+        if self.cover_penalty:  # a part or a merger of objects passes NMS
+            covered = covered_shares(found.boxes, classes, kept, share_inside)
+            lowered = scores[kept] * (1 - self.cover_penalty * covered.square())
             scores = scores.scatter(0, kept, lowered)
             kept = kept[lowered.argsort(descending=True)]
         return kept[scores[kept] > self.min_score], scores

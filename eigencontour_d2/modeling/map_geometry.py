@@ -53,28 +53,32 @@ def map_radii(maps: Tensor, frames: Tensor, centres: Tensor, units: Tensor, dire
     return ray_ends(12 * (sampled - 0.5)) * steps
 
 
-def map_shares(maps: Tensor, frames: Tensor, first: Tensor, second: Tensor) -> Tensor:
-    """For pairs of maps, the share of the first that the second holds, from a sample of its cells."""
-    side = maps.shape[1]
-    inside = (maps > 0.5).flatten(1).float()
-    sizes = frames[:, 2:] - frames[:, :2]
-    # Multiples of the golden ratio rank the cells so that the first few spread evenly over any shape.
-    ranks = torch.arange(side * side, device=maps.device) * GOLDEN_RATIO
-    priorities, cells = (inside * (1 + ranks - ranks.floor())).topk(
-        min(OVERLAP_SAMPLES, int(side) ** 2), dim=1
-    )
-    weights = (priorities > 0).float()
-    shares = (torch.stack([cells % side, cells // side], dim=1) + 0.5) / side
-    pixels = frames[:, :2, None] + shares * sizes[..., None]
+class MapOverlaps:
+    """Compares pairs of maps, by their indices, on a sample of the first one's cells."""
 
-    x, y = ((pixels[first] - frames[second, :2, None]) / sizes[second, :, None] * side).floor().unbind(1)
-    is_on_map = (x.minimum(y) >= 0) & (x.maximum(y) < side)
-    looked_up = inside.flatten()[second[:, None] * side * side + ((y * side + x) * is_on_map).long()]
-    return (looked_up * is_on_map * weights[first]).sum(dim=1) / weights.sum(dim=1)[first].clamp(min=1)
+    def __init__(self, maps: Tensor, frames: Tensor) -> None:
+        self.side = side = maps.shape[1]
+        self.inside = (maps > 0.5).flatten(1).float()
+        self.corners = frames[:, :2, None]
+        self.sizes = frames[:, 2:, None] - self.corners
+        # Multiples of the golden ratio rank the cells so that the first few spread evenly over any shape.
+        ranks = torch.arange(side * side, device=maps.device) * GOLDEN_RATIO
+        count = min(OVERLAP_SAMPLES, int(side) ** 2)
+        priorities, cells = (self.inside * (1 + ranks - ranks.floor())).topk(count, dim=1)
+        self.weights = (priorities > 0).float()
+        places = (torch.stack([cells % side, cells // side], dim=1) + 0.5) / side
+        self.pixels = self.corners + places * self.sizes
 
+    def shares(self, first: Tensor, second: Tensor) -> Tensor:
+        """How much of the first the second holds."""
+        side = self.side
+        x, y = ((self.pixels[first] - self.corners[second]) / self.sizes[second] * side).floor().unbind(1)
+        is_on_map = (x.minimum(y) >= 0) & (x.maximum(y) < side)
+        held = self.inside.flatten()[second[:, None] * side * side + ((y * side + x) * is_on_map).long()]
+        weights = self.weights[first]
+        return (held * is_on_map * weights).sum(dim=1) / weights.sum(dim=1).clamp(min=1)
 
-def map_ious(maps: Tensor, frames: Tensor, first: Tensor, second: Tensor) -> Tensor:
-    sizes = frames[:, 2:] - frames[:, :2]
-    areas = (maps > 0.5).float().sum(dim=(1, 2)) * sizes[:, 0] * sizes[:, 1]
-    shared = map_shares(maps, frames, first, second) * areas[first]
-    return shared / (areas[first] + areas[second] - shared).clamp(min=1e-9)
+    def ious(self, first: Tensor, second: Tensor) -> Tensor:
+        areas = self.inside.sum(dim=1) * self.sizes[:, 0, 0] * self.sizes[:, 1, 0]
+        shared = self.shares(first, second) * areas[first]
+        return shared / (areas[first] + areas[second] - shared).clamp(min=1e-9)

@@ -49,11 +49,12 @@ def nms_by_shape(
     return order[kept > 0]
 
 
-def covered_shares(boxes: Tensor, classes: Tensor, share_inside: OfPairs) -> Tensor:
-    """For detections that are best first, how much of each the better ones of its class cover."""
-    areas, shared = _box_areas(boxes)
-    better, worse = _rivals(shared > COVERED_BOX_SHARE * areas, classes)
-    return torch.zeros_like(areas).scatter_add(0, worse, share_inside(worse, better)).clamp(max=1)
+def covered_shares(boxes: Tensor, classes: Tensor, ranked: Tensor, share_inside: OfPairs) -> Tensor:
+    """For the detections at the `ranked` indices, how much of each the better ones of its class cover."""
+    areas, shared = _box_areas(boxes[ranked])
+    better, worse = _rivals(shared > COVERED_BOX_SHARE * areas, classes[ranked])
+    shares = share_inside(ranked[worse], ranked[better])
+    return torch.zeros_like(areas).scatter_add(0, worse, shares).clamp(max=1)
 
 
 def _hull_areas(points: Tensor, first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:

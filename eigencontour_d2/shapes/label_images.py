@@ -7,7 +7,7 @@ import numpy as np
 
 from eigencontour_d2.parallel import kernel
 from eigencontour_d2.shapes.outlines import Outlines
-from eigencontour_d2.shapes.rle import Rle, unpack_runs
+from eigencontour_d2.shapes.rle import Rle, paint_runs, unpack_runs
 
 MAX_DIGITS = 7  # of a run in compressed counts, at five bits each
 
@@ -67,21 +67,6 @@ def label_masks(columns: np.ndarray) -> LabelMasks:
     return LabelMasks(table[:, 0], rles, table[:, 2], table[:, 3])
 
 
-@kernel
-def _paint(runs: np.ndarray, height: int, left: int, top: int, label: int, labels: np.ndarray) -> int:
-    """Paint a mask of that height whose corner is at (left, top), and count the pixels that it gets."""
-    area = end = 0
-    for index in range(1, len(runs), 2):
-        start = end + runs[index - 1]
-        end = start + runs[index]
-        for column in range(max(start // height, -left), (end - 1) // height + 1):
-            first, last = max(start - column * height, -top, 0), min(end - column * height, height)
-            for row in range(first, last):
-                labels[top + row, left + column] = label
-                area += 1
-    return area
-
-
 def paint_labels(shapes: Outlines, ids: np.ndarray, window: Sequence[int], labels: np.ndarray) -> np.ndarray:
     """Paint the shapes in turn into `labels`, which is that window of their image. It gives their areas."""
     boxes = shapes.boxes()
@@ -90,9 +75,9 @@ def paint_labels(shapes: Outlines, ids: np.ndarray, window: Sequence[int], label
     shapes, starts, ends = shapes[shown], starts[shown], ends[shown]
     # Each is rasterised in a frame of its own, as a slide has more pixels than an RLE can count.
     shapes = shapes.with_vertices(shapes.vertices - starts.repeat(np.diff(shapes.vertex_offsets), axis=0))
-    frames = np.column_stack([starts - window[:2], ends - starts]).tolist()
+    frames = np.column_stack([window[:2] - starts, ends - starts]).tolist()
     areas = np.zeros(len(boxes), np.int64)
     for index, (left, top, width, height) in enumerate(frames):
         runs = unpack_runs(np.frombuffer(shapes.rle(index, height, width)["counts"].encode(), np.uint8))
-        areas[shown[index]] = _paint(runs, height, left, top, int(ids[shown[index]]), labels)
+        areas[shown[index]] = paint_runs(runs, height, left, top, labels, int(ids[shown[index]]))
     return areas

@@ -188,20 +188,22 @@ def rles_to_bitmaps(rles: list[Rle], height: int, width: int) -> np.ndarray:
     """A (masks, height, width) boolean array."""
     bitmaps = np.zeros((len(rles), height, width), bool)
     for bitmap, rle in zip(bitmaps, rles, strict=True):
-        paint_runs(checked_runs(rle), height, 0, 0, bitmap)
+        paint_runs(checked_runs(rle), height, 0, 0, bitmap, True)
     return bitmaps
 
 
 @kernel
-def paint_runs(runs: np.ndarray, height: int, left: int, top: int, window: np.ndarray) -> None:
-    """Set the mask's pixels in a window that holds them all and whose corner is at (left, top)."""
-    position = 0
+def paint_runs(runs: np.ndarray, height: int, left: int, top: int, window: np.ndarray, value: int) -> int:
+    """Give the mask's pixels that value, in a window whose corner is at (left, top), and count them.
+
+    The mask may begin before the window, but it must end inside it.
+    """
+    area = end = 0
     for index in range(1, len(runs), 2):
-        position += runs[index - 1]
-        x, y = divmod(position, height)
-        for _ in range(runs[index]):
-            window[y - top, x - left] = True
-            y += 1
-            if y == height:
-                x, y = x + 1, 0
-        position += runs[index]
+        start = end + runs[index - 1]
+        end = start + runs[index]
+        for x in range(max(start // height, left), (end - 1) // height + 1):
+            for y in range(max(start - x * height, top, 0), min(end - x * height, height)):
+                window[y - top, x - left] = value
+                area += 1
+    return area

@@ -11,7 +11,7 @@ def trace_runs(runs: np.ndarray, height: int) -> tuple[np.ndarray, np.ndarray, n
     """Vertices, ring offsets and hole flags of an RLE mask. A ring comes before the rings inside it."""
     left, top, right, bottom = run_bounds(runs, height)
     inside = np.zeros((bottom - top + 2, right - left + 2), np.bool_)
-    paint_runs(runs, height, left - 1, top - 1, inside)
+    paint_runs(runs, height, left - 1, top - 1, inside, True)
     top_edge_done = np.zeros_like(inside)
     coordinates, offsets, holes = [0][:0], [0], [True][:0]
     for start_y in range(1, inside.shape[0]):

@@ -28,7 +28,7 @@ from eigencontour_d2 import (
     train,
 )
 from eigencontour_d2.io.images import write_image
-from eigencontour_d2.modeling.map_geometry import map_bounds, map_centres, map_ious, map_radii
+from eigencontour_d2.modeling.map_geometry import MapOverlaps, map_bounds, map_centres, map_radii
 from eigencontour_d2.modeling.suppression import hull_ious, nms_by_class, nms_by_shape
 from eigencontour_d2.shapes.maps import covered_cells
 from eigencontour_d2.shapes.rays import ray_directions
@@ -201,7 +201,7 @@ def test_measures_of_maps_agree_with_shapely(seed):
     outlines = Outlines.from_segmentations([shapely.get_coordinates(each) for each in (first, second)])
     frames = outlines.boxes() + np.array([-7, -4, 5, 9])
     maps, frames = torch.from_numpy(covered_cells(outlines, frames, 96, 96)), torch.tensor(frames).float()
-    iou = map_ious(maps, frames, torch.tensor([0]), torch.tensor([1])).item()
+    iou = MapOverlaps(maps, frames).ious(torch.tensor([0]), torch.tensor([1])).item()
     assert iou == pytest.approx(first.intersection(second).area / first.union(second).area, abs=0.03)
     assert map_bounds(maps, frames).numpy() == pytest.approx(outlines.boxes(), abs=2.5)
     centres, directions = map_centres(maps, frames), torch.tensor(ray_directions(48)).float()

@@ -50,12 +50,16 @@ def _our_predictors(runs: dict[str, Path], labels: Path) -> dict[str, Predictor]
     return predictors
 
 
-def _against_mask_rcnn(predictors: dict[str, Predictor], paths: list[Path]) -> None:
+def _time_ours(predictors: dict[str, Predictor], paths: list[Path]) -> None:
+    """Against `mask_rcnn`, if that is one of them."""
     jobs: dict[str, Job] = {label: partial(_rles, predictor) for label, predictor in predictors.items()}
     times = _seconds_an_image(jobs, paths)
     for label, job in jobs.items():
-        count = fmean(len(job(path)) for path in paths)
-        report(f"{label}, {count:.0f} detections, to RLE", times[label], PEER, times[PEER], "ms")
+        what = f"{label}, {fmean(len(job(path)) for path in paths):.0f} detections, to RLE"
+        if PEER in times:
+            report(what, times[label], PEER, times[PEER], "ms")
+        else:
+            print(f"{what}: {1000 * times[label]:.1f} ms", flush=True)
 
 
 def _against_stardist(ours: Predictor, run: Path, paths: list[Path]) -> None:
@@ -91,8 +95,7 @@ def run_predict(args: Namespace) -> None:
         paths = with_image_paths(labels)[1][:IMAGES]
         runs = {config: run_folder(args, name, config, args.seeds[0]) for config in args.configs}
         predictors = _our_predictors({key: runs[key] for key in runs if key not in OUTSIDERS}, labels)
-        if PEER in predictors:
-            _against_mask_rcnn(predictors, paths)
+        _time_ours(predictors, paths)
         for peer, compare in ((star_dist.NAME, _against_stardist), (yolo.NAME, _against_yolo)):
             if FAST in predictors and peer in runs:
                 compare(predictors[FAST], runs[peer], paths)
