@@ -15,6 +15,9 @@ from eigencontour_d2.io.rasters import Raster
 from eigencontour_d2.manifest import flattened, pixel_rule
 
 PAD_COLOUR = (118, 118, 118)  # near ImageNet's mean, which is what a batch is padded with
+# Pixels that a window may pass the image's right and lower edges by. Prediction pads those, and a model
+# that has never seen padding misses the objects beside it.
+OVERHANG = 24
 ON_OBJECT_SHARE = 0.8
 STRETCHED_SHARE = 0.2
 STRETCH_ROWS = 32  # that are enough to tell an image's range
@@ -61,7 +64,7 @@ class RandomWindow(T.Augmentation):
         low, high = min(self.short_sides), max(self.short_sides)
         largest = network_scale(np.array([height, width]), high, self.max_size, self.largest)
         scales = np.full(2, largest * (low / high) ** np.random.random())
-        slack = scales * (width, height) - self.side
+        slack = scales * (width, height) + OVERHANG - self.side
         corner = np.random.random(2) * slack
         if boxes is not None and len(boxes) and np.random.random() < ON_OBJECT_SHARE:
             # In a large and sparse image, most windows would be empty.

@@ -112,3 +112,12 @@ def test_training_shows_some_images_as_their_deep_originals():
     shown = [RandomStretch(rule).get_transform(image).apply_image(image) for _ in range(100)]
     changed = [each for each in shown if not np.array_equal(each, image)]
     assert 10 < len(changed) < 30 and np.abs(changed[0] - deep).max() <= 2
+
+
+def test_some_windows_show_the_padding_that_prediction_adds():
+    np.random.seed(0)
+    image, window = np.zeros((200, 300, 3), np.uint8), RandomWindow((200, 200), 999, 96)
+    windows = np.array([window.get_transform(image, None).apply_image(image) for _ in range(200)])
+    is_padding = (windows == PAD_COLOUR).all(axis=3)
+    assert 0.05 < is_padding[:, 48, -1].mean() < 0.3 and 0.05 < is_padding[:, -1, 48].mean() < 0.3
+    assert not is_padding[:, :64, :64].any()
