@@ -64,7 +64,8 @@ class RandomWindow(T.Augmentation):
         low, high = min(self.short_sides), max(self.short_sides)
         largest = network_scale(np.array([height, width]), high, self.max_size, self.largest)
         scales = np.full(2, largest * (low / high) ** np.random.random())
-        slack = scales * (width, height) + OVERHANG - self.side
+        slack = scales * (width, height) - self.side
+        slack += (slack / 3).clip(0, OVERHANG)  # less in a small image, so that most windows stay inside it
         corner = np.random.random(2) * slack
         if boxes is not None and len(boxes) and np.random.random() < ON_OBJECT_SHARE:
             # In a large and sparse image, most windows would be empty.

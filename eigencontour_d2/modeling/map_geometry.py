@@ -8,7 +8,7 @@ from eigencontour_d2.modeling.ray_step import ray_ends
 
 RAY_SAMPLES = 24
 OVERLAP_SAMPLES = 256
-GOLDEN_RATIO = 0.618034
+PLASTIC_RATIO = 1.324718  # is to a plane what the golden ratio is to a line
 
 
 def _middles(maps: Tensor) -> Tensor:
@@ -61,8 +61,9 @@ class MapOverlaps:
         self.inside = (maps > 0.5).flatten(1).float()
         self.corners = frames[:, :2, None]
         self.sizes = frames[:, 2:, None] - self.corners
-        # Multiples of the golden ratio rank the cells so that the first few spread evenly over any shape.
-        ranks = torch.arange(side * side, device=maps.device) * GOLDEN_RATIO
+        # The fractions of these rank the cells so that the first few spread evenly over any shape.
+        steps = torch.arange(side, device=maps.device) / PLASTIC_RATIO
+        ranks = (steps + steps[:, None] / PLASTIC_RATIO).flatten()
         count = min(OVERLAP_SAMPLES, int(side) ** 2)
         priorities, cells = (self.inside * (1 + ranks - ranks.floor())).topk(count, dim=1)
         self.weights = (priorities > 0).float()

@@ -8,6 +8,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import shapely
+from pycocotools import mask as mask_api
 
 from eigencontour_d2 import InputError, ShapeCode, evaluate, export, load_predictor, read_image
 from eigencontour_d2.io.images import write_image
@@ -96,11 +97,12 @@ def test_a_folder_with_twins_and_an_unreadable_image(exported, scenes, tmp_path,
     with (out / "objects.csv").open(newline="") as stream:
         rows = list(csv.DictReader(stream))
     best = shapely.from_geojson(min(out.glob("polygons/*")).read_text()).geoms[0]
-    assert len(rows) == 2 * len(load_predictor(exported)(scenes / "images/val_0001.jpg").objects())
+    objects = load_predictor(exported)(scenes / "images/val_0001.jpg").objects()
+    assert len(rows) == 2 * len(objects)
     assert "c4" in rows[0] and best.is_valid
-    assert float(rows[0]["area"]) == pytest.approx(best.area, rel=0.01)
-    measured = load_predictor(exported)(scenes / "images/val_0001.jpg").measure()
-    assert float(rows[0]["perimeter"]) == pytest.approx(measured["perimeter"][0])
+    assert best.area == pytest.approx(shapely.Polygon(objects.polygons[0]).area, rel=0.002)
+    assert float(rows[0]["area"]) == mask_api.area(objects.rles()[0])  # a count of pixels
+    assert float(rows[0]["perimeter"]) == pytest.approx(objects.measure()["perimeter"][0])
 
 
 def test_nothing_readable_leaves_earlier_results(exported, scenes, tmp_path, cli):
