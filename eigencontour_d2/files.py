@@ -24,8 +24,11 @@ LOCK = ".eigencontour.lock"
 
 
 @contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
-    """Yield a scratch path with the same suffix, which becomes `path` only if the block finishes."""
+def replacing(path: PathLike, *, is_derived: bool = False) -> Iterator[Path]:
+    """Yield a scratch path with the same suffix, which becomes `path` only if the block finishes.
+
+    A derived file is easily made again, so we wait for the disk only if it takes another's place.
+    """
     target = Path(path).resolve()
     if target.exists() and not target.is_file():
         raise InputError(f"{path} is not an ordinary file; name a file to write")
@@ -33,8 +36,9 @@ def replacing(path: PathLike) -> Iterator[Path]:
     scratch = target.with_name(f".partial-{os.getpid()}-{target.name[-100:]}")
     try:
         yield scratch
-        with scratch.open("rb+") as stream:
-            os.fsync(stream.fileno())
+        if target.exists() or not is_derived:
+            with scratch.open("rb+") as stream:
+                os.fsync(stream.fileno())
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
@@ -93,7 +97,7 @@ class JsonList:
 def json_list_writer(
     path: PathLike, header: Mapping[str, Any] | None = None, key: str = ""
 ) -> Iterator[Callable[[list[Any]], None]]:
-    with replacing(path) as scratch, scratch.open("w", encoding="utf-8") as stream:
+    with replacing(path, is_derived=True) as scratch, scratch.open("w", encoding="utf-8") as stream:
         entries = JsonList(stream, header, key)
         yield entries.extend
         entries.close()

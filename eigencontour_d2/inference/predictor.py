@@ -5,7 +5,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from itertools import groupby, islice
 from typing import Any, NamedTuple
 
@@ -38,6 +38,7 @@ class View(NamedTuple):
 
 
 Engine = Callable[[Iterable[View]], Iterator[Predictions]]
+WholeAtScale = Callable[[float], tuple[Predictions, View]]
 
 
 class Predictor:
@@ -201,9 +202,11 @@ class Predictor:
     def _large(self, picture: Picture, candidates: list[float]) -> Iterator[Predictions]:
         from eigencontour_d2.inference.tiling import tiled
 
-        scale = candidates[0] if len(candidates) == 1 else self._best_scale(picture, candidates)
+        whole = cache(partial(self._whole, picture))  # a trial may have seen it at the scale that wins
+        scale = candidates[0] if len(candidates) == 1 else self._best_scale(picture, candidates, whole)
         if self._fits(picture, scale):
-            yield self._finished(self._whole(picture, scale))
+            found, view = whole(scale)
+            yield self._finished(replace(self._uncrowded(found, view), image=view.pixels))
             return
         side = self._tile_side(scale)
         overlap = min(math.ceil(self.scales.overlap / scale), side // 2)
@@ -216,17 +219,17 @@ class Predictor:
             release_freed_memory()
         yield self._finished(_best_first(gathered))
 
-    def _whole(self, picture: Picture, scale: float) -> Predictions:
+    def _whole(self, picture: Picture, scale: float) -> tuple[Predictions, View]:
         view = self._frame_view(picture, scale)
-        return replace(self._uncrowded(self._predict([view])[0], view), image=view.pixels)
+        return self._predict([view])[0], view
 
-    def _best_scale(self, picture: Picture, candidates: list[float]) -> float:
+    def _best_scale(self, picture: Picture, candidates: list[float], whole: WholeAtScale) -> float:
         trained = self.scales.trained
         by_frame = None if candidates == trained else candidates[0]
         side = min(PROBE_SIDE, self.scales.tile_side, self.largest_tile)
         windows = probe_windows(picture.size, math.ceil(side / trained[0]))
         scale = likeliest_scale(
-            by_frame, trained, lambda each: evidence(self._probes(picture, each, windows), windows)
+            by_frame, trained, lambda each: evidence(self._probes(picture, each, windows, whole), windows)
         )
         is_frame = scale == by_frame
         if self.tile is None and is_frame not in self._said:
@@ -236,10 +239,12 @@ class Predictor:
             logger.info("%s %s. --whole or --tile settles that, and is quicker", picture.raster.name, fact)
         return scale
 
-    def _probes(self, picture: Picture, scale: float, windows: np.ndarray) -> Iterable[Predictions]:
+    def _probes(
+        self, picture: Picture, scale: float, windows: np.ndarray, whole: WholeAtScale
+    ) -> Iterable[Predictions]:
         """Each window's detections, in the image's pixels."""
         if self._fits(picture, scale):
-            return self._predict([self._frame_view(picture, scale)]) * len(windows)
+            return [whole(scale)[0]] * len(windows)
         looks = self._look(picture, scale, windows)
         return (found.shifted(window[:2]) for found, window in zip(looks, windows, strict=True))
 

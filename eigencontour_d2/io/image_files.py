@@ -86,7 +86,8 @@ def fingerprint_of(raster: Raster) -> Fingerprint:
     pixels = np.ascontiguousarray(raster.whole())
     is_plain = pixels.dtype == np.uint8 and (raster.is_colour or pixels.shape[2] == 1)
     step = max(min(pixels.shape[:2]) // (4 * THUMBNAIL_SIDE), 1)
-    grey = np.nan_to_num(pixels[::step, ::step].mean(axis=2, dtype=np.float32))
+    planes = np.ascontiguousarray(pixels[::step, ::step].transpose(2, 0, 1))  # a mean along rows is slow
+    grey = np.nan_to_num(planes.mean(axis=0, dtype=np.float32))
     thumbnail = cv2.resize(grey, (THUMBNAIL_SIDE, THUMBNAIL_SIDE), interpolation=cv2.INTER_AREA)
     digest = (pixels.shape, zlib.crc32(pixels.data), zlib.crc32(thumbnail.data))
     return Fingerprint(digest, thumbnail, is_plain and not raster.is_transparent)

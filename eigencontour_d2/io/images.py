@@ -101,5 +101,5 @@ def write_image(path: PathLike, image: np.ndarray) -> None:
     if not cv2.haveImageWriter(str(path)):
         raise InputError(f"{path}: end the name with an image type, such as .png")
     _, encoded = cv2.imencode(Path(path).suffix, cv2.cvtColor(image, cv2.COLOR_RGB2BGR))
-    with replacing(path) as scratch:
+    with replacing(path, is_derived=True) as scratch:
         scratch.write_bytes(encoded.tobytes())

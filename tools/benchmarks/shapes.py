@@ -41,11 +41,12 @@ def run_codes(args: Namespace) -> None:
         Specimens.of(read_coco(args.data / f"coco_shapes/{name}.json")) for name in ("train", "val")
     )
     polygons = [val.outlines.polygons(index) for index in range(len(val))]
-    (theirs,) = best_times(lambda: list(map(opencv_recipe, polygons)))
     for name in RULES:
         code = fit_code(train.outlines, DIM, name)  # also compiles the kernels, so it is not timed
         (fitting,) = best_times(partial(fit_code, train.outlines, DIM, name), rounds=1)
-        (ours,) = best_times(partial(code.encode, val.outlines))
+        ours, theirs = best_times(
+            partial(code.encode, val.outlines), lambda: list(map(opencv_recipe, polygons))
+        )
         _, _, f, iou = mean_scores(val, partial(_round_trip_scores, code))
         label = f"{name}: IoU {iou:.3f}, F {f:.1f}, fit {fitting:.1f} s, encoding a shape"
         report(label, ours / len(val), "OpenCV", theirs / len(val), "us")

@@ -34,6 +34,7 @@ class Labelled:
     numbers: np.ndarray  # of the objects within their image
     is_ignored: np.ndarray  # crowds, and objects without a mask
     scores: np.ndarray | None = None
+    is_plain: bool = False  # whether the image is known to need no conversion, without being opened again
 
     def only(self, chosen: np.ndarray) -> "Labelled":
         columns = (name for name in ("shapes", "classes", "numbers", "is_ignored", "scores"))
@@ -115,7 +116,8 @@ class Writer:
             self.lose("images are not at hand or are too large to train on, and are not copied", 1)
             return stem + suffix * (suffix.lower() in IMAGE_SUFFIXES)
         is_fit = suffix.lower() in (COMMON_SUFFIXES if self.needs_common_images else IMAGE_SUFFIXES)
-        if image.path and is_fit and not (self.needs_common_images and labelled.open().conversion):
+        may_be_deep = self.needs_common_images and not labelled.is_plain
+        if image.path and is_fit and not (may_be_deep and labelled.open().conversion):
             shutil.copyfile(image.path, self._new_file(*folders, stem + suffix))
             return stem + suffix
         picture = labelled.open()
