@@ -6,7 +6,10 @@ MODEL:
     NAME: build_any_fpn_backbone
   ROI_MASK_HEAD:
     NAME: MaskRCNNConvUpsampleHead
+DATALOADER:
+  CROWD_POWER: 1.0
 SOLVER:
+  DECAY_SHARE: 0.7
   ADAMW:
     LR_FACTOR: 0.2
     MUON_FACTOR: 0.3

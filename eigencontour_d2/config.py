@@ -114,8 +114,12 @@ def add_eigencontour_config(cfg: Any) -> None:
     cfg.INPUT.WINDOW = 0  # the side of the square that training cuts from a scaled image; 0 for none
     cfg.INPUT.COLOUR_JITTER = 0.0
     cfg.DATALOADER.CACHE_MEGABYTES = 0  # of decoded training images, in each loading process
+    cfg.DATALOADER.CROWD_POWER = 0.0  # an image is repeated by its objects over the median, to this power
     cfg.DATALOADER.REPLAY_MEGABYTES = 1200  # of windows with their frozen features, on a CPU; 0 for none
     cfg.DATALOADER.FRESH_SHARE = 0.25  # of a batch; the rest is replayed
+    cfg.SOLVER.DECAY_SHARE = (
+        0.0  # in place of a cosine, the rate holds, and falls evenly over this last share
+    )
     cfg.SOLVER.MINUTES = 0.0  # above 0, the schedule of MAX_ITER steps is stretched to this time
     cfg.SOLVER.BFLOAT16 = False  # as AMP.ENABLED, but on CPUs only: detectron2's script refuses AMP there
     cfg.SOLVER.ADAMW = CfgNode()

@@ -1,4 +1,4 @@
-"""AdamW, with Muon's update (Jordan et al. 2024) for the hidden layers that start from random weights.
+"""AdamW, with Muon's update (Jordan et al. 2024) for hidden layers from random weights, and its schedule.
 
 timm's Muon always orthogonalises in bfloat16, which is over ten times slower on a CPU that lacks it.
 """
@@ -9,6 +9,8 @@ from typing import Any
 
 import torch
 from detectron2.config import CfgNode
+from detectron2.solver import LRMultiplier, WarmupParamScheduler, build_lr_scheduler
+from fvcore.common.param_scheduler import ParamScheduler
 from torch import Tensor, nn
 
 from eigencontour_d2.engine.hardware import cpu_has_bfloat16
@@ -81,3 +83,23 @@ def build_adamw(cfg: CfgNode, model: nn.Module) -> MuonAdamW:
         decay = adamw.WEIGHT_DECAY * decays
         settings.append({"params": members, "lr": rate, "weight_decay": decay, "muon": muon})
     return MuonAdamW(settings)
+
+
+class LateDecay(ParamScheduler):
+    """1 at first, and then a straight fall to 0 over the last `share` of the schedule."""
+
+    def __init__(self, share: float) -> None:
+        self.share = share
+
+    def __call__(self, where: float) -> float:
+        return min((1 - where) / self.share, 1)
+
+
+def build_scheduler(cfg: CfgNode, optimizer: torch.optim.Optimizer) -> torch.optim.lr_scheduler.LRScheduler:
+    solver = cfg.SOLVER
+    if solver.DECAY_SHARE <= 0 or solver.LR_SCHEDULER_NAME != "WarmupCosineLR":
+        return build_lr_scheduler(cfg, optimizer)
+    warmup = (solver.WARMUP_FACTOR, min(solver.WARMUP_ITERS / solver.MAX_ITER, 1), solver.WARMUP_METHOD)
+    return LRMultiplier(
+        optimizer, WarmupParamScheduler(LateDecay(solver.DECAY_SHARE), *warmup), solver.MAX_ITER
+    )

@@ -19,7 +19,7 @@ from detectron2 import evaluation
 from detectron2.config import CfgNode
 from detectron2.data import MetadataCatalog, build_detection_test_loader, build_detection_train_loader
 from detectron2.engine import HookBase, TrainerBase, default_writers, hooks
-from detectron2.solver import build_lr_scheduler, build_optimizer
+from detectron2.solver import build_optimizer
 from detectron2.utils import comm
 from detectron2.utils.events import EventStorage
 from torch import nn
@@ -27,12 +27,13 @@ from torch.nn.parallel import DistributedDataParallel
 
 from eigencontour_d2.data.mapper import ContourMapper
 from eigencontour_d2.data.patches import training_records
+from eigencontour_d2.data.sampler import crowd_sampler
 from eigencontour_d2.data.training_shapes import on_first_rank
 from eigencontour_d2.engine.checkpoints import ContourCheckpointer, last_checkpoint
 from eigencontour_d2.engine.hardware import mixed_precision
 from eigencontour_d2.engine.hooks import Checkpoints, ProgressBar, Schedule
 from eigencontour_d2.engine.models import new_model, parts_of, shape_code_of
-from eigencontour_d2.engine.optimizer import build_adamw
+from eigencontour_d2.engine.optimizer import build_adamw, build_scheduler
 from eigencontour_d2.engine.predictor import ModelPredictor
 from eigencontour_d2.engine.replay import with_replay
 from eigencontour_d2.engine.runs import Run, new_run, resumed_run
@@ -89,7 +90,7 @@ class ContourTrainer(TrainerBase):
         self.scaler = torch.amp.GradScaler("cuda", enabled=cfg.SOLVER.AMP.ENABLED and on_gpu)
         notes = {"manifest": run.manifest.to_json(), "request": json.dumps(run.request)}
         self.checkpointer = ContourCheckpointer(self.model, cfg, notes, trainer=weakref.proxy(self))
-        scheduler = build_lr_scheduler(cfg, self.optimizer)
+        scheduler = build_scheduler(cfg, self.optimizer)
         self.schedule = Schedule(scheduler, cfg.SOLVER.MAX_ITER, cfg.SOLVER.MINUTES)
         self.batches = iter(self.build_train_loader(cfg, self.model))
         self.results: dict[str, Any] = {}
@@ -129,7 +130,9 @@ class ContourTrainer(TrainerBase):
         )
         folder = tempfile.mkdtemp()  # for the pixels of slides, as long as the model lasts
         weakref.finalize(model, shutil.rmtree, folder, ignore_errors=True)
-        loader = build_detection_train_loader(cfg, mapper=mapper, dataset=training_records(cfg, Path(folder)))
+        records = training_records(cfg, Path(folder))
+        sampler = crowd_sampler(cfg, records)
+        loader = build_detection_train_loader(cfg, mapper=mapper, dataset=records, sampler=sampler)
         return with_replay(cfg, model, loader)
 
     @classmethod

@@ -100,7 +100,7 @@ class AnchorHead(DenseHead):
         return Positives(chosen, objects[chosen], torch.ones_like(claims[chosen]))
 
     def losses(
-        self, candidates: Candidates, targets: Sequence[Instances], ignored: Tensor, on_object: bool
+        self, candidates: Candidates, targets: Sequence[Instances], ignored: Tensor
     ) -> tuple[dict[str, Tensor], list[Positives]]:
         anchors, boxes, logits, _ = candidates
         is_object, counted = torch.zeros_like(logits[..., 0]), ~ignored

@@ -76,10 +76,7 @@ class DenseHead(nn.Module):
         raise NotImplementedError
 
     def losses(
-        self, candidates: Candidates, targets: Sequence[Instances], ignored: Tensor, on_object: bool
+        self, candidates: Candidates, targets: Sequence[Instances], ignored: Tensor
     ) -> tuple[dict[str, Tensor], list[Positives]]:
-        """`ignored` (B, A) marks the candidates that must not be learned as background.
-
-        `on_object` asks for positives that lie on their object, and not just in its box, if the head can.
-        """
+        """`ignored` (B, A) marks the candidates that must not be learned as background."""
         raise NotImplementedError

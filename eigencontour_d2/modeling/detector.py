@@ -159,7 +159,7 @@ class EigenContourDetector(nn.Module):
         candidates, features, pixels = self._look(images)
         regions = (entry.get("ignored_boxes", torch.zeros(0, 4)).to(self.device) for entry in batched_inputs)
         ignored = torch.stack([inside_boxes(candidates.points, boxes).any(dim=0) for boxes in regions])
-        losses, positives = self.head.losses(candidates, targets, ignored, self.decoder.makes_maps)
+        losses, positives = self.head.losses(candidates, targets, ignored)
 
         matched = [instances[found.objects] for instances, found in zip(targets, positives, strict=True)]
         classes = torch.cat([each.gt_classes for each in matched])

@@ -20,6 +20,7 @@ from eigencontour_d2.shapes.maps import covered_cells
 from eigencontour_d2.shapes.outlines import Outlines
 
 CELLS_PER_OBJECT = 8
+CLASS_WEIGHT = 5
 # A cell's fitness is score ** SCORE_POWER x IoU ** IOU_POWER, as in TOOD (Feng et al. 2021).
 SCORE_POWER, IOU_POWER = 0.5, 4
 
@@ -31,11 +32,11 @@ def assign(
     scores: Tensor,
     true_boxes: Tensor,
     classes: Tensor,
-    touched: Tensor | None = None,
+    touched: Tensor,
 ) -> Positives:
     """One image's positives. A weight is also the score to learn: at best, the object's best IoU.
 
-    `touched` (G, A) marks the cells that each object may take. Otherwise it may take any in its box.
+    `touched` (G, A) marks the cells that each object may take. One with none may take any in its box.
     """
     if len(true_boxes) == 0:
         return Positives(classes, classes, scores.new_zeros(0))
@@ -43,8 +44,7 @@ def assign(
     middles, reach = (true_boxes[:, :2] + true_boxes[:, 2:]) / 2, points[:, 2].min() * 0.75
     corners = [true_boxes[:, :2].minimum(middles - reach), true_boxes[:, 2:].maximum(middles + reach)]
     is_near = dense.inside_boxes(points, torch.cat(corners, dim=1))
-    if touched is not None:
-        is_near = touched | (is_near & ~touched.any(dim=1, keepdim=True))
+    is_near = touched | (is_near & ~touched.any(dim=1, keepdim=True))
     ious = box_iou(true_boxes, boxes).nan_to_num().clamp(1e-3, 1)
     fitness = scores[:, classes].T.clamp(min=1e-6) ** SCORE_POWER * ious**IOU_POWER * is_near
     best = fitness.topk(min(CELLS_PER_OBJECT, len(points)), dim=1)
@@ -124,14 +124,14 @@ class PointHead(DenseHead):
         return logits.sigmoid()
 
     def losses(
-        self, candidates: Candidates, targets: Sequence[Instances], ignored: Tensor, on_object: bool
+        self, candidates: Candidates, targets: Sequence[Instances], ignored: Tensor
     ) -> tuple[dict[str, Tensor], list[Positives]]:
         points, boxes, logits, _ = candidates
         scores = logits.detach().sigmoid()
         wanted, counted, positives = torch.zeros_like(scores), ~ignored, []
         for image, instances in enumerate(targets):
             classes = instances.gt_classes
-            touched = _cells_on_objects(instances.gt_outlines, points, self.strides[0]) if on_object else None
+            touched = _cells_on_objects(instances.gt_outlines, points, self.strides[0])
             found = assign(points, boxes[image], scores[image], instances.gt_boxes.tensor, classes, touched)
             wanted[image, found.candidates, classes[found.objects]] = found.weights
             counted[image, found.candidates] = True
@@ -140,5 +140,8 @@ class PointHead(DenseHead):
         entropy = F.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
         class_loss = (entropy * (logits.sigmoid() - wanted).square() * counted[..., None]).sum()
         total = wanted.sum().clamp(min=len(targets))
-        losses = {"loss_cls": 2 * class_loss, "loss_box": dense.box_loss(boxes, positives, targets)}
+        losses = {
+            "loss_cls": CLASS_WEIGHT * class_loss,
+            "loss_box": dense.box_loss(boxes, positives, targets),
+        }
         return {name: loss / total for name, loss in losses.items()}, positives

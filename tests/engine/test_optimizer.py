@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from eigencontour_d2 import get_config
-from eigencontour_d2.engine.optimizer import BETAS, MuonAdamW, build_adamw, orthogonalised
+from eigencontour_d2.engine.optimizer import BETAS, MuonAdamW, build_adamw, build_scheduler, orthogonalised
 
 
 @pytest.mark.parametrize("shape", [(32, 100), (100, 32)])
@@ -44,3 +44,22 @@ def test_only_hidden_matrices_take_muon_steps():
     assert [tuple(weight.shape) for group in groups if group["muon"] for weight in group["params"]] == [
         (64, 64)
     ]
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        ({}, [1, 1, 5 / 7, 1 / 7]),
+        ({"SOLVER.DECAY_SHARE": 0.0}, [0.9755, 0.7939, 0.5, 0.0245]),
+        ({"SOLVER.LR_SCHEDULER_NAME": "WarmupMultiStepLR", "SOLVER.STEPS": (40,)}, [1, 1, 0.1, 0.1]),
+    ],
+)
+def test_the_rate_follows_the_chosen_schedule(keys, expected):
+    cfg = get_config("default", {"SOLVER.MAX_ITER": 100, "SOLVER.WARMUP_ITERS": 5} | keys)
+    optimizer = torch.optim.SGD([torch.zeros(1, requires_grad=True)], lr=1)
+    scheduler, rates = build_scheduler(cfg, optimizer), []
+    for _ in range(100):
+        rates += scheduler.get_last_lr()
+        optimizer.step()
+        scheduler.step()
+    assert [rates[step] for step in (0, 10, 30, 50, 90)] == pytest.approx([0.05, *expected], abs=1e-3)

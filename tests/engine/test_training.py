@@ -178,7 +178,8 @@ def test_minutes_hold_the_whole_schedule(quick_config, monkeypatch):
     )
     trainer.train()
     rates = [rate for rate, _ in trainer.storage.history("lr").values()]
-    assert len(rates) == 21 and rates[-1] < 0.01 * max(rates) and rates[0] < 0.1 * max(rates)
+    assert len(rates) == 21 and rates[0] < 0.1 * max(rates)
+    assert rates[-1] == pytest.approx(max(rates) * 0.05 / 0.7, rel=0.01)  # it starts a twentieth from the end
     assert (Path(trainer.cfg.OUTPUT_DIR) / "model_final.pth").exists()
 
 

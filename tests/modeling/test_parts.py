@@ -172,7 +172,8 @@ def test_an_object_takes_its_best_anchor_in_its_own_cell():
 def test_an_object_between_cells_still_gets_one():
     points = torch.tensor([[4.0, 4, 8], [12, 4, 8], [60, 4, 8]])
     boxes = torch.cat([points[:, :2] - 9, points[:, :2] + 9], dim=1)
-    found = assign(points, boxes, torch.full((3, 1), 0.1), torch.tensor([[7.0, 3, 9, 5]]), torch.tensor([0]))
+    tiny = (torch.tensor([[7.0, 3, 9, 5]]), torch.tensor([0]), torch.zeros(1, 3, dtype=torch.bool))
+    found = assign(points, boxes, torch.full((3, 1), 0.1), *tiny)
     assert found.candidates.tolist() == [0, 1] and (found.weights > 0).all()
 
 
