@@ -37,6 +37,13 @@ MAX_ENLARGEMENT = 1.5
 SCALE_JITTER = 1.3
 WINDOW_SIDES = (192, 512)
 MAX_WINDOW_SHARE = 0.8  # of the short side
+SMALL_WINDOW = 128
+# A step then takes no longer, and sees twice as many images.
+SMALL_WINDOWS = {
+    "INPUT.WINDOW": SMALL_WINDOW,
+    "SOLVER.IMS_PER_BATCH": 8,
+    "MODEL.CONTOURS.RAY_STEP.POSITIVES_PER_IMAGE": 6,
+}
 # Longest sides, in pixels at the network's input.
 STRIDE_16_REACH = 128  # for all but the largest hundredth of the objects
 COARSE_GRID_REACH = 48  # for three quarters of them; samples then lie at most a feature cell apart
@@ -249,16 +256,25 @@ def _short_sides(cfg: Config, statistics: Statistics) -> tuple[int, int]:
 def _training_keys(cfg: Config, statistics: Statistics, short: int) -> Settings:
     long = _rounded(short * max(statistics.aspect, 1.5))
     # Room for nearly all objects, with some of their surroundings.
-    window = np.clip(1.5 * short * np.quantile(statistics.lengths, 0.95), *WINDOW_SIDES)
+    room = 1.5 * short * np.quantile(statistics.lengths, 0.95)
+    window = _rounded(min(np.clip(room, *WINDOW_SIDES), MAX_WINDOW_SHARE * short))
+    is_small = room <= SMALL_WINDOW < window and _takes_small_windows(cfg)
     return {
         "INPUT.MAX_SIZE_TEST": long,
         "INPUT.MIN_SIZE_TRAIN": (round(short / SCALE_JITTER), round(short * SCALE_JITTER)),
         "INPUT.MAX_SIZE_TRAIN": round(long * SCALE_JITTER),
-        "INPUT.WINDOW": _rounded(min(window, MAX_WINDOW_SHARE * short)),
+        **(SMALL_WINDOWS if is_small else {"INPUT.WINDOW": window}),
         "INPUT.RANDOM_FLIP": "none" if any(map(is_sided, statistics.class_names)) else "horizontal",
         "SOLVER.WARMUP_ITERS": max(min(cfg.SOLVER.WARMUP_ITERS, cfg.SOLVER.MAX_ITER // 10), 1),
         "TEST.DETECTIONS_PER_IMAGE": MAX_DETECTIONS,
     }
+
+
+def _takes_small_windows(cfg: Config) -> bool:
+    """An R-CNN's step would grow with its count of windows, and a transformer needs the surroundings."""
+    has_points = builds(cfg, EigenContourDetector) and cfg.MODEL.YOLO.HEAD == "PointHead"
+    has_foundation = FoundationBackbone.__name__ == cfg.MODEL.BACKBONE.BOTTOM_UP
+    return has_points and not has_foundation and all(map(cfg.is_open, SMALL_WINDOWS))
 
 
 def is_sided(class_name: str) -> bool:

@@ -78,7 +78,19 @@ def test_every_way_of_setting_a_key_counts(planned, tmp_path):
         for twin in (cfg, cfg.clone(), pickle.loads(pickle.dumps(cfg))):
             final = planned(twin)
             assert (final.INPUT.WINDOW, final.INPUT.MIN_SIZE_TEST) == (272, 512)
-    assert planned(get_config()).INPUT.WINDOW == 192
+    assert planned(get_config()).INPUT.WINDOW == 128
+
+
+def test_small_objects_get_more_and_smaller_windows(planned, clean):
+    def windows(*config):
+        cfg = planned(get_config(*config))
+        return cfg.SOLVER.IMS_PER_BATCH, cfg.INPUT.WINDOW
+
+    assert windows("default") == windows("fast") == (8, 128)
+    assert windows("default", {"SOLVER.IMS_PER_BATCH": 4}) == (4, 192)
+    assert windows("mask_rcnn") == windows("paper_tiny") == (4, 192)
+    set_outlines(clean, lambda _: [[9, 9, 139, 9, 139, 139, 9, 139]])
+    assert windows("default") == (4, 192)
 
 
 def test_a_plan_leaves_its_config_alone_and_is_final(planned, clean):
