@@ -117,9 +117,7 @@ def add_eigencontour_config(cfg: Any) -> None:
     cfg.DATALOADER.CROWD_POWER = 0.0  # an image is repeated by its objects over the median, to this power
     cfg.DATALOADER.REPLAY_MEGABYTES = 1200  # of windows with their frozen features, on a CPU; 0 for none
     cfg.DATALOADER.FRESH_SHARE = 0.25  # of a batch; the rest is replayed
-    cfg.SOLVER.DECAY_SHARE = (
-        0.0  # in place of a cosine, the rate holds, and falls evenly over this last share
-    )
+    cfg.SOLVER.DECAY_SHARE = 0.0  # in place of a cosine, the rate falls evenly over this last share
     cfg.SOLVER.MINUTES = 0.0  # above 0, the schedule of MAX_ITER steps is stretched to this time
     cfg.SOLVER.BFLOAT16 = False  # as AMP.ENABLED, but on CPUs only: detectron2's script refuses AMP there
     cfg.SOLVER.ADAMW = CfgNode()

@@ -13,7 +13,12 @@ def records_with(*counts):
 
 @pytest.mark.parametrize(
     ("counts", "repeats"),
-    [((0, 1, 4, 8, 20), [1, 1, 1, 2, 5]), ((0, 0, 0, 1, 3), [1, 1, 1, 1, 3]), ((7, 7), [1, 1])],
+    [
+        ((0, 1, 2, 4, 8, 20), [1, 1, 1, 1, 2, 5]),
+        ((0, 0, 0, 50, 50), [1] * 5),
+        ((1, 1, 900), [1, 1, 16]),
+        ((0, 0), [1, 1]),
+    ],
 )
 def test_crowded_images_are_repeated_and_none_is_left_out(counts, repeats):
     sampler = crowd_sampler(get_config("default"), records_with(*counts))
