@@ -17,7 +17,12 @@ from typing import Any
 import torch
 from detectron2 import evaluation
 from detectron2.config import CfgNode
-from detectron2.data import MetadataCatalog, build_detection_test_loader, build_detection_train_loader
+from detectron2.data import (
+    DatasetFromList,
+    MetadataCatalog,
+    build_detection_test_loader,
+    build_detection_train_loader,
+)
 from detectron2.engine import HookBase, TrainerBase, default_writers, hooks
 from detectron2.solver import build_optimizer
 from detectron2.utils import comm
@@ -132,6 +137,8 @@ class ContourTrainer(TrainerBase):
         weakref.finalize(model, shutil.rmtree, folder, ignore_errors=True)
         records = training_records(cfg, Path(folder))
         sampler = crowd_sampler(cfg, records)
+        if records and not cfg.DATALOADER.NUM_WORKERS:  # detectron2 would pickle them, for workers' sake
+            records = DatasetFromList(records, copy=False, serialize=False)
         loader = build_detection_train_loader(cfg, mapper=mapper, dataset=records, sampler=sampler)
         return with_replay(cfg, model, loader)
 

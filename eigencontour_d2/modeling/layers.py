@@ -15,6 +15,19 @@ class Float32Conv(nn.Conv2d):
             return super().forward(input.float()).to(input.dtype)
 
 
+class PixelMlp(nn.Module):
+    """ConvNeXt's two 1 x 1 convolutions, as matrix products. In float32 a CPU takes a sixth less time so."""
+
+    def __init__(self, fc1: nn.Conv2d, act: nn.Module, fc2: nn.Conv2d) -> None:
+        super().__init__()
+        self.fc1, self.act, self.fc2 = fc1, act, fc2  # timm's names, which checkpoints hold
+
+    def forward(self, maps: torch.Tensor) -> torch.Tensor:
+        pixels = maps.permute(0, 2, 3, 1)
+        hidden = self.act(nn.functional.linear(pixels, self.fc1.weight.flatten(1), self.fc1.bias))
+        return nn.functional.linear(hidden, self.fc2.weight.flatten(1), self.fc2.bias).permute(0, 3, 1, 2)
+
+
 def quickest_layout(network: nn.Module) -> torch.memory_format:
     """Channels last, except with deformable convolutions, whose CUDA kernels need contiguous tensors."""
     deforms = any(isinstance(layer, DeformConv | ModulatedDeformConv) for layer in network.modules())

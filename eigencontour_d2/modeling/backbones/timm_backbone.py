@@ -13,7 +13,7 @@ from detectron2.modeling import BACKBONE_REGISTRY, Backbone
 from torch.nn import functional as F
 
 from eigencontour_d2.errors import InputError
-from eigencontour_d2.modeling.layers import Float32Conv, padded_to
+from eigencontour_d2.modeling.layers import Float32Conv, PixelMlp, padded_to
 
 STRIDES = {"res2": 4, "res3": 8, "res4": 16, "res5": 32}
 # Transformers take images of any size only when asked, and each family is asked in its own way.
@@ -64,6 +64,15 @@ def _network_up_to(name: str, pretrained: bool, max_stride: int) -> Any:
     if hasattr(network, "blocks") and (last_stage := network.feature_info.info[wanted[-1]].get("stage")):
         del network.blocks[last_stage:]  # the MobileNet and EfficientNet families would still run them
     return network
+
+
+def _use_pixel_mlps(network: torch.nn.Module) -> None:
+    from timm.layers import Mlp
+    from timm.models.convnext import ConvNeXtBlock
+
+    for block in network.modules():
+        if isinstance(block, ConvNeXtBlock) and block.use_conv_mlp and type(mlp := block.mlp) is Mlp:
+            block.mlp = PixelMlp(mlp.fc1, mlp.act, mlp.fc2)
 
 
 def _cells(images: torch.Tensor, level: str) -> tuple[int, ...]:
@@ -130,6 +139,7 @@ class TimmBackbone(Backbone):
         channels = self.network.feature_info.channels()
         self._out_features, self._out_feature_strides = list(strides), strides
         self._out_feature_channels = {level: channels[index] for level, index in self.sources.items()}
+        _use_pixel_mlps(self.network)
         self._find_how_to_run(name)
         self._freeze(2**freeze_at)
         for layer in self.network.modules():
