@@ -68,7 +68,7 @@ def _plain_copy(folder: Path, rule: PixelRule, numbered: tuple[int, ImageRecord]
     number, image = numbered
     if not (image.path and image.fingerprint):
         return None
-    if image.fingerprint.is_plain and not rule.channels and not is_embedded(image.path):
+    if image.is_plain(rule.channels) and not is_embedded(image.path):
         return None
     path = folder / str(number) / f"{image.path.stem}.png"
     write_image(path, load_picture(image, rule).whole())

@@ -94,11 +94,7 @@ def _pixel_rule(cfg: Config, dataset: CocoDataset) -> PixelRule:
     chosen = labelled[np.unique(np.linspace(0, len(labelled) - 1, SAMPLED_IMAGES).astype(int))]
     rule = PixelRule.learned(list(thread_map(sampled, (dataset.images[index] for index in chosen))), channels)
     for each in map(get_dataset, [*cfg.DATASETS.TRAIN, *cfg.DATASETS.TEST]):
-        doubtful = [
-            image
-            for image in each.images
-            if image.fingerprint and (channels or not image.fingerprint.is_plain)
-        ]
+        doubtful = [image for image in each.images if image.fingerprint and not image.is_plain(channels)]
         list(thread_map(lambda image: rule.conversion(sampled(image)), doubtful))
         for note in pages_note(each):
             logger.warning("%s: %s", each.source, note)

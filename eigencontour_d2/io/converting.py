@@ -71,10 +71,8 @@ def write_folder(dataset: CocoDataset, folder: Path, format_name: str, rule: Pix
                     numbers = np.arange(len(objects)) + 1
                 opener = cache(partial(load_picture, image, rule)) if image.path else None
                 columns = (dataset.class_index[objects], numbers, is_ignored[objects])
-                is_plain = bool(image.fingerprint and image.fingerprint.is_plain and not rule.channels)
-                writer.add(
-                    Labelled(image, opener, dataset.outlines.take(objects), *columns, is_plain=is_plain)
-                )
+                shapes = dataset.outlines.take(objects)
+                writer.add(Labelled(image, opener, shapes, *columns, is_plain=image.is_plain(rule.channels)))
             writer.close()
             for path in stage.iterdir():
                 path.rename(folder / path.name)

@@ -66,6 +66,10 @@ class ImageRecord:
     numbers: np.ndarray | None = field(default=None, repr=False, compare=False)  # its objects' own, if any
     pixel_size: PixelSize | None = None  # of an image that was predicted on
 
+    def is_plain(self, channels: Sequence[int]) -> bool:
+        """Whether it is known to need no conversion for a model that takes these channels."""
+        return bool(self.fingerprint and self.fingerprint.is_plain and not channels)
+
     def to_coco(self) -> dict[str, Any]:
         size = {"width": self.width, "height": self.height} if self.width else {}
         return {"id": self.id, "file_name": self.file_name, **size, **self.checked_for}
