@@ -38,7 +38,7 @@ class View(NamedTuple):
 
 
 Engine = Callable[[Iterable[View]], Iterator[Predictions]]
-WholeAtScale = Callable[[float], tuple[Predictions, View]]
+Probes = Callable[[float, np.ndarray], Iterable[Predictions]]  # from a scale and windows
 
 
 class Predictor:
@@ -200,14 +200,28 @@ class Predictor:
         return found.resized(*view.size)
 
     def _large(self, picture: Picture, candidates: list[float]) -> Iterator[Predictions]:
-        from eigencontour_d2.inference.tiling import tiled
+        @cache  # a trial may have seen it at the scale that wins
+        def whole(scale: float) -> tuple[Predictions, View]:
+            view = self._frame_view(picture, scale)
+            return self._predict([view])[0], view
 
-        whole = cache(partial(self._whole, picture))  # a trial may have seen it at the scale that wins
-        scale = candidates[0] if len(candidates) == 1 else self._best_scale(picture, candidates, whole)
+        def probes(scale: float, windows: np.ndarray) -> Iterable[Predictions]:
+            """Each window's detections, in the image's pixels."""
+            if self._fits(picture, scale):
+                return [whole(scale)[0]] * len(windows)
+            looks = self._look(picture, scale, windows)
+            return (found.shifted(window[:2]) for found, window in zip(looks, windows, strict=True))
+
+        scale = candidates[0] if len(candidates) == 1 else self._best_scale(picture, candidates, probes)
         if self._fits(picture, scale):
             found, view = whole(scale)
             yield self._finished(replace(self._uncrowded(found, view), image=view.pixels))
-            return
+        else:
+            yield from self._tiled(picture, scale)
+
+    def _tiled(self, picture: Picture, scale: float) -> Iterator[Predictions]:
+        from eigencontour_d2.inference.tiling import tiled
+
         side = self._tile_side(scale)
         overlap = min(math.ceil(self.scales.overlap / scale), side // 2)
         gathered: list[Predictions] = []
@@ -219,18 +233,12 @@ class Predictor:
             release_freed_memory()
         yield self._finished(_best_first(gathered))
 
-    def _whole(self, picture: Picture, scale: float) -> tuple[Predictions, View]:
-        view = self._frame_view(picture, scale)
-        return self._predict([view])[0], view
-
-    def _best_scale(self, picture: Picture, candidates: list[float], whole: WholeAtScale) -> float:
+    def _best_scale(self, picture: Picture, candidates: list[float], probes: Probes) -> float:
         trained = self.scales.trained
         by_frame = None if candidates == trained else candidates[0]
         side = min(PROBE_SIDE, self.scales.tile_side, self.largest_tile)
         windows = probe_windows(picture.size, math.ceil(side / trained[0]))
-        scale = likeliest_scale(
-            by_frame, trained, lambda each: evidence(self._probes(picture, each, windows, whole), windows)
-        )
+        scale = likeliest_scale(by_frame, trained, lambda each: evidence(probes(each, windows), windows))
         is_frame = scale == by_frame
         if self.tile is None and is_frame not in self._said:
             self._said.add(is_frame)
@@ -238,15 +246,6 @@ class Predictor:
             fact = f"differs in size from the training images, and a trial chose to see it {choice}"
             logger.info("%s %s. --whole or --tile settles that, and is quicker", picture.raster.name, fact)
         return scale
-
-    def _probes(
-        self, picture: Picture, scale: float, windows: np.ndarray, whole: WholeAtScale
-    ) -> Iterable[Predictions]:
-        """Each window's detections, in the image's pixels."""
-        if self._fits(picture, scale):
-            return [whole(scale)[0]] * len(windows)
-        looks = self._look(picture, scale, windows)
-        return (found.shifted(window[:2]) for found, window in zip(looks, windows, strict=True))
 
 
 def _scaled(size: Sequence[int], scale: float) -> list[int]:
