@@ -24,11 +24,8 @@ LOCK = ".eigencontour.lock"
 
 
 @contextmanager
-def replacing(path: PathLike, *, is_derived: bool = False) -> Iterator[Path]:
-    """Yield a scratch path with the same suffix, which becomes `path` only if the block finishes.
-
-    A derived file is easily made again, so we wait for the disk only if it takes another's place.
-    """
+def replacing(path: PathLike) -> Iterator[Path]:
+    """Yield a scratch path with the same suffix, which becomes `path` only if the block finishes."""
     target = Path(path).resolve()
     if target.exists() and not target.is_file():
         raise InputError(f"{path} is not an ordinary file; name a file to write")
@@ -36,9 +33,8 @@ def replacing(path: PathLike, *, is_derived: bool = False) -> Iterator[Path]:
     scratch = target.with_name(f".partial-{os.getpid()}-{target.name[-100:]}")
     try:
         yield scratch
-        if target.exists() or not is_derived:
-            with scratch.open("rb+") as stream:
-                os.fsync(stream.fileno())
+        with scratch.open("rb+") as stream:
+            os.fsync(stream.fileno())
         scratch.replace(target)
     finally:
         scratch.unlink(missing_ok=True)
@@ -95,9 +91,11 @@ class JsonList:
 
 @contextmanager
 def json_list_writer(
-    path: PathLike, header: Mapping[str, Any] | None = None, key: str = ""
+    path: Path, header: Mapping[str, Any] | None = None, key: str = ""
 ) -> Iterator[Callable[[list[Any]], None]]:
-    with replacing(path, is_derived=True) as scratch, scratch.open("w", encoding="utf-8") as stream:
+    """It writes in place, so `path` should be in a staged folder, or come from `replacing`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", encoding="utf-8") as stream:
         entries = JsonList(stream, header, key)
         yield entries.extend
         entries.close()

@@ -7,7 +7,7 @@ from typing import Any
 
 from eigencontour_d2.cli.options import Commands, add_command, add_dataset_options, dataset_at, positive_int
 from eigencontour_d2.errors import InputError
-from eigencontour_d2.files import json_list_writer, refuse_overwriting
+from eigencontour_d2.files import json_list_writer, refuse_overwriting, replacing
 
 logger = logging.getLogger(__name__)
 
@@ -72,6 +72,6 @@ def decode(args: Namespace) -> None:
 
     refuse_overwriting(args.output, args.codes)
     tables, batches = decode_codes(args.codes)
-    with json_list_writer(args.output, tables, "annotations") as extend:
+    with replacing(args.output) as scratch, json_list_writer(scratch, tables, "annotations") as extend:
         for batch in batches:
             extend(batch)

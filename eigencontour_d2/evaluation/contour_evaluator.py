@@ -15,7 +15,7 @@ from detectron2.utils import comm
 
 from eigencontour_d2.data.catalog import get_dataset
 from eigencontour_d2.errors import InputError
-from eigencontour_d2.files import PathLike, safe_name, write_json
+from eigencontour_d2.files import PathLike, replacing, safe_name, write_json
 from eigencontour_d2.inference.predictions import Predictions
 from eigencontour_d2.io.fields import Id
 from eigencontour_d2.io.formats.results import detections_from
@@ -108,7 +108,8 @@ class ContourEvaluator(DatasetEvaluator):
             write_json(self.output_dir / SCORES, scores, indent=1)
             for name, found in drawn:
                 picture = replace(found, class_names=self.class_names, threshold=threshold).plot()
-                write_image(self.output_dir / "overlays" / name, np.asarray(picture))
+                with replacing(self.output_dir / "overlays" / name) as scratch:
+                    write_image(scratch, np.asarray(picture))
         return _by_task(scores)
 
 

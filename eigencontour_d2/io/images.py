@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from eigencontour_d2.errors import InputError
-from eigencontour_d2.files import PathLike, replacing
+from eigencontour_d2.files import PathLike
 from eigencontour_d2.io.decoding import array_raster, file_frames, pillow_raster
 from eigencontour_d2.io.intensity import PixelRule, checked_channels, to_levels
 from eigencontour_d2.io.rasters import Raster, Window, refuse_oversized
@@ -97,9 +97,9 @@ def read_image(path: PathLike, channels: tuple[int, ...] = ()) -> np.ndarray:
 
 
 def write_image(path: PathLike, image: np.ndarray) -> None:
-    """Save an RGB image in the format that the suffix names."""
+    """Save an RGB image in the format that the suffix names. It writes in place."""
     if not cv2.haveImageWriter(str(path)):
         raise InputError(f"{path}: end the name with an image type, such as .png")
     _, encoded = cv2.imencode(Path(path).suffix, cv2.cvtColor(image, cv2.COLOR_RGB2BGR))
-    with replacing(path, is_derived=True) as scratch:
-        scratch.write_bytes(encoded.tobytes())
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    Path(path).write_bytes(encoded.tobytes())

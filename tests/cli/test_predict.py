@@ -102,7 +102,8 @@ def test_a_folder_with_twins_and_an_unreadable_image(exported, scenes, tmp_path,
     assert "c4" in rows[0] and best.is_valid
     assert best.area == pytest.approx(shapely.Polygon(objects.polygons[0]).area, rel=0.002)
     assert float(rows[0]["area"]) == mask_api.area(objects.rles()[0])  # a count of pixels
-    assert abs(float(rows[0]["area"]) - best.area) < best.length / 4
+    (drawn,) = mask_api.frPyObjects([np.ravel(best.exterior.coords).tolist()], objects.height, objects.width)
+    assert float(rows[0]["area"]) == pytest.approx(mask_api.area(drawn), rel=0.01)
     assert float(rows[0]["perimeter"]) == pytest.approx(objects.measure()["perimeter"][0])
 
 
