@@ -169,7 +169,8 @@ def plan(cfg: CfgNode, statistics: Statistics, start: Manifest | None) -> Config
         cfg.fill(_training_keys(cfg, statistics, short))
         # The ray grid has no weights of its own, so it suits the new data, and not the old model.
         cfg.fill({key: value for key, value in cfg.origins.displaced.items() if key in COARSE_GRID})
-        lengths = short * statistics.lengths
+        # The enlargement for fine objects gains nothing if more rays and levels then halve the steps.
+        lengths = short * statistics.lengths / np.clip(cfg.INPUT.SIZE_FACTOR, 1, FINE_SIZE_FACTOR)
         if np.quantile(lengths, 0.75) <= COARSE_GRID_REACH and statistics.coarse_iou >= COARSE_GRID_IOU:
             cfg.fill(COARSE_GRID)
         wants_stride_16 = not start and np.quantile(lengths, 0.99) <= STRIDE_16_REACH

@@ -67,6 +67,14 @@ def test_accurate_enlarges_fine_objects_and_keeps_its_foundation_for_others(plan
     assert choice(planned(get_config("accurate"))) == ("FoundationBackbone", 320)
 
 
+def test_the_enlargement_brings_in_no_more_rays(planned, clean):
+    set_outlines(clean, lambda _: [[50, 50, 94, 50, 94, 66, 50, 66]])
+    usual, enlarged = planned(get_config()), planned(get_config("accurate"))
+    assert enlarged.INPUT.MIN_SIZE_TEST > usual.INPUT.MIN_SIZE_TEST
+    assert enlarged.MODEL.CONTOURS.RAY_STEP.RAYS == usual.MODEL.CONTOURS.RAY_STEP.RAYS == 24
+    assert planned(get_config("default", {"INPUT.SIZE_FACTOR": 2.0})).MODEL.CONTOURS.RAY_STEP.RAYS == 48
+
+
 def test_every_way_of_setting_a_key_counts(planned, tmp_path):
     (tmp_path / "mine.yaml").write_text(f"_BASE_: {config_file('default')}\nINPUT:\n  WINDOW: 272\n")
     assigned, listed, stock = get_config(), get_config(), get_cfg()
