@@ -169,7 +169,7 @@ def plan(cfg: CfgNode, statistics: Statistics, start: Manifest | None) -> Config
         cfg.fill(_training_keys(cfg, statistics, short))
         # The ray grid has no weights of its own, so it suits the new data, and not the old model.
         cfg.fill({key: value for key, value in cfg.origins.displaced.items() if key in COARSE_GRID})
-        # The enlargement for fine objects gains nothing if more rays and levels then halve the steps.
+        # The enlargement for fine objects gains nothing if more rays and levels then slow each step.
         lengths = short * statistics.lengths / np.clip(cfg.INPUT.SIZE_FACTOR, 1, FINE_SIZE_FACTOR)
         if np.quantile(lengths, 0.75) <= COARSE_GRID_REACH and statistics.coarse_iou >= COARSE_GRID_IOU:
             cfg.fill(COARSE_GRID)

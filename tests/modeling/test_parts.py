@@ -72,6 +72,16 @@ def test_a_shortened_backbone_gives_the_same_maps_and_uses_every_weight(name):
     assert all(weight.grad is not None for weight in short.parameters())
 
 
+@pytest.mark.parametrize("name", ["convnext_atto", "convnextv2_atto"])
+def test_convnext_takes_timms_weights_and_gives_its_maps(name):
+    theirs, ours = feature_network(name, False), TimmBackbone(name=name, pretrained=False, **IMAGENET)
+    for weight in theirs.parameters():  # a new block's scale is so small that its layers would not show
+        torch.nn.init.normal_(weight, std=0.2)
+    ours.network.load_state_dict(theirs.state_dict())
+    images = torch.randn(2, 3, 64, 96)
+    torch.testing.assert_close(ours(images)["res3"], theirs(images)[1], atol=1e-4, rtol=1e-4)
+
+
 def test_a_family_with_stages_but_no_blocks_can_be_shortened():
     backbone = TimmBackbone(name="mobilevit_xxs", pretrained=False, max_stride=16, **IMAGENET)
     assert list(backbone(torch.randn(2, 3, 64, 64))) == ["res2", "res3", "res4"]
