@@ -22,7 +22,8 @@ from eigencontour_d2.cli import main
 
 SHORT = "SOLVER.MAX_ITER 12 DATALOADER.NUM_WORKERS 0 MODEL.TIMM.PRETRAINED False SEED 0"
 TINY = "MODEL.BACKBONE.BOTTOM_UP Darknet MODEL.DARKNET.VARIANT tiny"
-RUNS = {"demo": "SOLVER.MAX_ITER 250", "fast": "", "paper_tiny": "", "eigen_rcnn": TINY, "mask_rcnn": TINY}
+LEARNING = "SOLVER.MAX_ITER 250 MODEL.CONTOURS.RAY_STEP.POSITIVES_PER_IMAGE 2"
+RUNS = {"demo": LEARNING, "fast": "", "paper_tiny": "", "eigen_rcnn": TINY, "mask_rcnn": TINY}
 MODELS = [*RUNS, "stock", "demo.onnx", "fast.onnx"]
 
 

@@ -39,7 +39,7 @@ def write_rods(folder, name, count, seed):
     ("config", "keys"),
     [
         ("paper_tiny", {}),
-        ("eigen_rcnn", TINY),
+        ("eigen_rcnn", TINY | {"MODEL.CONTOURS.RAY_STEP.POSITIVES_PER_IMAGE": 4}),
         ("eigen_rcnn", TINY | {"MODEL.CONTOURS.RAY_STEP.ENABLED": False}),
     ],
     ids=["AnchorHead", "EigenContourMaskHead", "EigenContourMaskHead-regression"],
