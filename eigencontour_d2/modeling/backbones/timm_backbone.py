@@ -71,8 +71,9 @@ def _use_pixel_mlps(network: torch.nn.Module) -> None:
     from timm.models.convnext import ConvNeXtBlock
 
     for block in network.modules():
-        if isinstance(block, ConvNeXtBlock) and block.use_conv_mlp and type(mlp := block.mlp) is Mlp:
-            block.mlp = PixelMlp(mlp.fc1, mlp.act, mlp.fc2)
+        if isinstance(block, ConvNeXtBlock) and block.use_conv_mlp and type(block.mlp) is Mlp:
+            mlp: Any = block.mlp
+            block.add_module("mlp", PixelMlp(mlp.fc1, mlp.act, mlp.fc2))
 
 
 def _cells(images: torch.Tensor, level: str) -> tuple[int, ...]:
