@@ -4,17 +4,7 @@ import numpy as np
 import pytest
 
 from eigencontour_d2 import InputError
-from eigencontour_d2.files import json_list_writer, load_archive, replacing, safe_name, write_csv
-
-
-@pytest.mark.parametrize("fault", [KeyboardInterrupt(), OSError(28, "No space left on device")])
-def test_an_interrupted_write_leaves_the_earlier_file(tmp_path, fault):
-    path = tmp_path / "results.json"
-    path.write_text("[1]")
-    with pytest.raises(type(fault)), replacing(path) as scratch, json_list_writer(scratch) as extend:
-        extend([2, 3])
-        raise fault
-    assert list(tmp_path.iterdir()) == [path] and path.read_text() == "[1]"
+from eigencontour_d2.files import load_archive, safe_name, write_csv
 
 
 def test_names_stay_text(tmp_path):

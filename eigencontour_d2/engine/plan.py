@@ -44,7 +44,7 @@ SMALL_WINDOWS = {
     "SOLVER.IMS_PER_BATCH": 8,
     "MODEL.CONTOURS.RAY_STEP.POSITIVES_PER_IMAGE": 6,
 }
-# Longest sides, in pixels at the network's input.
+# Longest sides, in pixels at the network's input, but without an enlargement of up to FINE_SIZE_FACTOR.
 STRIDE_16_REACH = 128  # for all but the largest hundredth of the objects
 COARSE_GRID_REACH = 48  # for three quarters of them; samples then lie at most a feature cell apart
 COARSE_RAYS = 24

@@ -1,4 +1,5 @@
 import json
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -31,6 +32,20 @@ def test_fit_encode_decode_keeps_shapes_and_ids(tmp_path, write, clean, cli, cod
         ]
     assert decoded["categories"] == clean["categories"]
     assert evaluate(source, write([{**entry, "score": 1} for entry in decoded["annotations"]]))["AP"] == 100
+
+
+@pytest.mark.parametrize(
+    ("fault", "status"), [(KeyboardInterrupt(), 130), (OSError(28, "No space left on device"), 2)]
+)
+def test_a_stopped_decode_leaves_the_earlier_file(tmp_path, write, clean, cli, monkeypatch, fault, status):
+    source, basis, codes = write(clean), tmp_path / "b.npz", tmp_path / "c.npz"
+    cli("fit", source, "-o", basis)
+    cli("encode", source, "--basis", basis, "-o", codes)
+    earlier = write([1])
+    files = sorted(tmp_path.iterdir())
+    monkeypatch.setattr("eigencontour_d2.files.JsonList.close", Mock(side_effect=fault))
+    assert cli("decode", codes, "-o", earlier)[0] == status
+    assert sorted(tmp_path.iterdir()) == files and earlier.read_text() == "[1]"
 
 
 def test_wrong_and_damaged_files(tmp_path, write, clean, cli):
