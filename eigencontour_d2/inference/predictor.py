@@ -41,6 +41,13 @@ Engine = Callable[[Iterable[View]], Iterator[Predictions]]
 Probes = Callable[[float, np.ndarray], Iterable[Predictions]]  # from a scale and windows
 
 
+def batches(views: Iterable[View]) -> Iterator[list[View]]:
+    for (height, width, _), alike in groupby(views, key=lambda view: view.pixels.shape):
+        count = np.clip(BATCH_PIXELS // (height * width), 1, MAX_BATCH)
+        while batch := list(islice(alike, count)):
+            yield batch
+
+
 class Predictor:
     """A trained model, from `load_predictor` or `train`. Call it with an image to get `Predictions`.
 
@@ -107,10 +114,8 @@ class Predictor:
         raise NotImplementedError
 
     def _stream(self, views: Iterable[View]) -> Iterator[Predictions]:
-        for (height, width, _), alike in groupby(views, key=lambda view: view.pixels.shape):
-            count = np.clip(BATCH_PIXELS // (height * width), 1, MAX_BATCH)
-            while batch := list(islice(alike, count)):
-                yield from self._predict(batch)
+        for batch in batches(views):
+            yield from self._predict(batch)
 
     def _joined(self, images: Iterable[ImageLike], engine: Engine) -> Iterator[Predictions]:
         pictures = (as_picture(image, self.pixel_rule) for image in images)

@@ -2,12 +2,14 @@ import csv
 import json
 import shutil
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
 import onnxruntime
 import pytest
 import shapely
+import torch
 from pycocotools import mask as mask_api
 
 from eigencontour_d2 import InputError, ShapeCode, evaluate, export, load_predictor, read_image
@@ -45,6 +47,21 @@ def test_a_stream_of_mixed_sizes_keeps_its_order(trained_run, exported, scenes):
             assert found.polygons[:2] == pytest.approx(predictor(image).polygons[:2], abs=0.01)
         with pytest.raises(InputError, match="channels last"):
             list(predictor.predict_stream([images[0].T]))
+
+
+@pytest.mark.parametrize("threads", [2, 6])
+def test_a_stream_on_several_threads_gives_the_same_and_leaves_their_count(trained_run, scenes, threads):
+    predictor, paths = load_predictor(trained_run, device="cpu"), sorted(scenes.glob("images/val_*"))
+    expected, earlier = list(map(predictor, paths)), torch.get_num_threads()
+    torch.set_num_threads(threads)
+    try:
+        for found, wanted in zip(predictor.predict_stream(paths), expected, strict=True):
+            assert found.polygons[:2] == pytest.approx(wanted.polygons[:2], abs=0.01)
+        next(predictor.predict_stream(paths))  # one that is left unfinished
+        with ThreadPoolExecutor() as pool:
+            assert torch.get_num_threads() == pool.submit(torch.get_num_threads).result() == threads
+    finally:
+        torch.set_num_threads(earlier)
 
 
 def test_the_graph_resizes_by_itself(exported, scenes):
