@@ -93,11 +93,12 @@ class Predictions:
             columns[name] = join([getattr(part, name) for part in parts])
         return replace(parts[0], **columns)
 
-    def shifted(self, offset: np.ndarray) -> Predictions:
-        """Moved by (x, y) pixels."""
+    def placed(self, offset: np.ndarray, height: int, width: int) -> Predictions:
+        """In the pixels of a larger image of that size, in which this one's corner lies at (x, y)."""
         shapes = self.shapes.with_vertices(self.shapes.vertices + offset)
         polygons = None if self.polygons is None else self.polygons + offset
-        return replace(self, boxes=self.boxes + np.tile(offset, 2), shapes=shapes, polygons=polygons)
+        boxes = self.boxes + np.tile(offset, 2)
+        return replace(self, height=height, width=width, boxes=boxes, shapes=shapes, polygons=polygons)
 
     def resized(self, height: int, width: int) -> Predictions:
         """In the pixels of the same image at that size."""

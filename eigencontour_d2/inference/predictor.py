@@ -214,8 +214,8 @@ class Predictor:
             """Each window's detections, in the image's pixels."""
             if self._fits(picture, scale):
                 return [whole(scale)[0]] * len(windows)
-            looks = self._look(picture, scale, windows)
-            return (found.shifted(window[:2]) for found, window in zip(looks, windows, strict=True))
+            looks = zip(self._look(picture, scale, windows), windows, strict=True)
+            return (found.placed(window[:2], *picture.size) for found, window in looks)
 
         scale = candidates[0] if len(candidates) == 1 else self._best_scale(picture, candidates, probes)
         if self._fits(picture, scale):

@@ -42,8 +42,7 @@ def spans(length: int, side: int, overlap: int) -> list[Span]:
 def _pieces(found: Predictions, column: Span, row: Span, size: tuple[int, int], margin: float) -> Pieces:
     """Those of a tile's detections that it owns."""
     start, end, low, high = np.transpose([column, row])
-    found = found.shifted(start.astype(np.float32))
-    found.height, found.width = size
+    found = found.placed(start.astype(np.float32), *size)
     middles = (found.boxes[:, :2] + found.boxes[:, 2:]) / 2
     found = found[((middles >= low) & (middles <= high)).all(axis=1)]
     at_start = (found.boxes[:, :2] < start + margin) & (start > 0)

@@ -56,6 +56,11 @@ def test_a_wider_view_is_seen_at_the_trained_scale(tile):
     assert len(predictor(picture_of(disc_labels(0, 160, side=768))).objects()) == 160
 
 
+def test_a_trial_counts_the_objects_far_from_the_images_corner():
+    labels = np.pad(disc_labels(0, 12, side=480), (544, 0))
+    assert len(BlobPredictor(width=24)(picture_of(labels)).objects()) == 12
+
+
 def test_a_sharper_photo_is_seen_as_a_whole():
     photo = cv2.resize(picture_of(disc_labels(0)), None, fx=5, fy=5)
     assert len(BlobPredictor(width=24)(photo).objects()) == 10
