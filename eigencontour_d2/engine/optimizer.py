@@ -5,6 +5,7 @@ timm's Muon always orthogonalises in bfloat16, which is over ten times slower on
 
 import math
 from collections import defaultdict
+from functools import reduce
 from typing import Any
 
 import torch
@@ -24,6 +25,19 @@ MIN_MATRIX_SIDE = 32  # narrower layers read the input or write an output, and a
 MAX_MATRIX_SIDE = 256  # for wider ones, orthogonalising costs a CPU more than the rest of the step
 
 
+def _iterated_on_gram(matrix: Tensor) -> Tensor:
+    """The iterations' result, for which a wide matrix is multiplied only twice. It needs full float32."""
+    linear, cubic, quintic = NEWTON_SCHULZ
+    gram = matrix @ matrix.T
+    factors: list[Tensor] = []
+    for _ in range(ITERATIONS):
+        if factors:
+            gram = factors[-1] @ gram @ factors[-1]
+        factors.append(gram.addmm(gram, gram, beta=cubic, alpha=quintic))
+        factors[-1].diagonal().add_(linear)
+    return reduce(torch.matmul, reversed(factors)) @ matrix
+
+
 def orthogonalised(matrix: Tensor) -> Tensor:
     """The same singular vectors, with the singular values brought near 1."""
     if matrix.shape[0] > matrix.shape[1]:
@@ -31,6 +45,8 @@ def orthogonalised(matrix: Tensor) -> Tensor:
     if matrix.is_cpu and cpu_has_bfloat16():
         matrix = matrix.bfloat16()
     matrix = matrix / (matrix.norm() + 1e-7)
+    if matrix.is_cpu and matrix.dtype == torch.float32 and matrix.shape[1] >= 2 * matrix.shape[0]:
+        return _iterated_on_gram(matrix)
     linear, cubic, quintic = NEWTON_SCHULZ
     for _ in range(ITERATIONS):
         gram = matrix @ matrix.T

@@ -14,6 +14,19 @@ def test_orthogonalising_keeps_the_singular_vectors_and_evens_the_values(shape):
     assert (values - values.diag().diag()).abs().max() < 0.1
 
 
+@pytest.mark.parametrize("rank", [1, 5, 64])
+@pytest.mark.parametrize("width", [80, 576])
+def test_orthogonalising_applies_muons_polynomial_to_the_singular_values(monkeypatch, width, rank):
+    monkeypatch.setattr("eigencontour_d2.engine.optimizer.cpu_has_bfloat16", lambda: False)
+    torch.manual_seed(0)
+    matrix = torch.randn(64, rank) @ torch.randn(rank, width)
+    left, values, right = torch.linalg.svd(matrix.double() / matrix.norm(), full_matrices=False)
+    for _ in range(5):
+        values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
+    expected = left * values @ right
+    assert (orthogonalised(matrix) - expected).norm() < 0.002 * expected.norm()
+
+
 def test_groups_without_muon_step_as_torchs_adamw():
     ours, theirs = (torch.ones(40, 40, requires_grad=True) for _ in range(2))
     optimizers = MuonAdamW([{"params": [ours]}]), torch.optim.AdamW([theirs], betas=BETAS)
